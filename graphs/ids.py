@@ -1,0 +1,35 @@
+"""The mapping between people's IDs, which are text, and the row numbers that tensors hold."""
+
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from kgxai.errors import unknown
+
+
+class Vocabulary:
+    """The IDs of one node type, in row order, each with a name to show."""
+
+    def __init__(self, kind: str, ids: Sequence[str], names: Sequence[str] | None = None) -> None:
+        self.kind = kind
+        self.ids = pd.Index(ids, dtype="str")
+        self.names = self.ids if names is None else pd.Index(names, dtype="str")
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def find(self, ids: Iterable[str]) -> Tensor:
+        """Return the row of each ID, or -1 where it is unknown."""
+        return torch.from_numpy(self.ids.get_indexer(pd.Index(ids, dtype="str")))
+
+    def row(self, id_: str) -> int:
+        """Return the row of one ID; an unknown ID is an error that names the closest ones."""
+        row = int(self.find([str(id_)]))
+        if row >= 0:
+            return row
+        named = self.ids[self.names == id_]
+        if len(named):
+            raise unknown(f"{self.kind} ID", id_, list(named[:3]))
+        raise unknown(self.kind, str(id_), self.ids)

@@ -1,0 +1,81 @@
+"""How the Numba kernels are compiled and spread over threads, and the searches they share."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from numba import njit
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# Kernels release the GIL and run on ordinary threads. Numba's own `parallel=True` aborts the
+# process when two threads enter it, unless TBB or OpenMP happens to be installed.
+kernel = njit(cache=True, nogil=True, error_model="numpy")
+inline = njit(inline="always")
+
+_PIECES_PER_THREAD = 4
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool for each process: threads do not survive a fork."""
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="kgxai")
+
+
+def run(function: Callable[..., None], size: int, grain: int, *arguments: object) -> None:
+    """Call `function(first, last, *arguments)` over `range(size)`, on torch's thread count.
+
+    No piece is smaller than `grain`. Tensors are passed as the arrays that share their memory.
+    """
+    plain = [a.detach().numpy() if isinstance(a, torch.Tensor) else a for a in arguments]
+    threads = max(1, min(torch.get_num_threads(), size // grain))
+    if threads == 1:
+        function(0, size, *plain)
+        return
+    step = max(grain, -(-size // (threads * _PIECES_PER_THREAD)))
+    firsts = iter(range(0, size, step))
+
+    def work() -> None:
+        for first in firsts:
+            function(first, min(size, first + step), *plain)
+
+    helpers = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
+    work()
+    for helper in helpers:
+        helper.result()
+
+
+def empty(shape: tuple[int, ...], dtype: type = np.int32) -> torch.Tensor:
+    """Allocate through NumPy, which asks for huge pages: large outputs take fewer page faults."""
+    return torch.from_numpy(np.empty(shape, dtype))
+
+
+@inline
+def span(indptr: Array, row: int) -> tuple[int, int]:
+    return np.int64(indptr[row]), np.int64(indptr[row + 1])  # type: ignore[return-value]
+
+
+@inline
+def find(values: Array, low: int, high: int, wanted: int) -> int:
+    """Return where `wanted` stands in the rising run `values[low:high]`, or -1."""
+    size = high - low
+    if size == 0 or wanted < values[low] or wanted > values[high - 1]:
+        return -1
+    while size > 1:
+        half = size >> 1
+        low += half * (values[np.uint64(low + half)] <= wanted)
+        size -= half
+    return low if values[low] == wanted else -1
+
+
+@inline
+def in_row(table: Array, row: int, wanted: int) -> bool:
+    found = False
+    for column in range(table.shape[1]):
+        found |= table[row, column] == wanted
+    return found

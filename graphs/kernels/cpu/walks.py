@@ -1,0 +1,99 @@
+"""Metapath random walks."""
+
+import numpy as np
+from torch import Tensor
+
+from kgxai.graphs.csr import CSR
+from kgxai.graphs.kernels import HOP_STEP, MIX
+from kgxai.graphs.kernels.cpu.common import Array, empty, find, inline, kernel, run, span
+
+# Walks advance a block at a time, hop by hop, so that their cache misses overlap.
+_BLOCK = 2048
+u32, u64 = np.uint32, np.uint64
+
+
+def walk(csr: CSR, starts: Tensor, relations: Tensor, blocked: Tensor, seed: int) -> Tensor:
+    """Return [hops + 1, walks] node numbers."""
+    out = empty((len(relations) + 1, len(starts)))
+    bases = csr.row_base[relations]
+    run(_walk, len(starts), 8 * _BLOCK, csr.indptr, csr.indices, bases, starts, blocked, seed, out)
+    return out
+
+
+@inline
+def _mix(x: np.uint32) -> np.uint32:
+    x = u32(u32(x ^ (x >> u32(16))) * u32(MIX))
+    x = u32(u32(x ^ (x >> u32(16))) * u32(MIX))
+    return u32(x ^ (x >> u32(16)))
+
+
+@inline
+def _choose(key: np.uint32, hop: int, choices: int) -> np.uint32:
+    """Return a number below `choices` by scaling a 32-bit hash, which needs no division."""
+    return u32((u64(_mix(u32(key + u32(hop * HOP_STEP)))) * u64(u32(choices))) >> u64(32))
+
+
+@kernel
+def _walk(
+    first: int,
+    last: int,
+    indptr: Array,
+    indices: Array,
+    bases: Array,
+    starts: Array,
+    blocked: Array,
+    seed: int,
+    out: Array,
+) -> None:
+    keys = np.empty(_BLOCK, np.uint32)
+    lows = np.empty(_BLOCK, np.int32)
+    degrees = np.empty(_BLOCK, np.int32)
+    for low in range(first, last, _BLOCK):
+        high = min(last, low + _BLOCK)
+        given, origin = starts[low:high], out[0, low:high]
+        for n in range(high - low):
+            origin[n] = given[n]
+            keys[n] = _mix(u32(_mix(u32(low + n)) ^ u32(seed)))
+        for hop in range(len(bases)):
+            here, there = out[hop, low:high], out[hop + 1, low:high]
+            if blocked.shape[1]:
+                _masked_hop(indptr, indices, bases[hop], hop, keys, blocked[low:high], here, there)
+                continue
+            # Three plain loops, so that the hashing in the middle one is vectorised.
+            base = bases[hop]
+            for n in range(len(here)):
+                row = u64(base + here[n] if here[n] >= 0 else 0)
+                lows[n] = indptr[row]
+                degrees[n] = indptr[row + u64(1)] - indptr[row]
+            for n in range(len(here)):
+                edge = lows[n] + np.int32(_choose(keys[n], hop, degrees[n]))
+                lows[n] = edge if (degrees[n] > 0) & (here[n] >= 0) else -1
+            for n in range(len(here)):
+                there[n] = indices[u64(max(lows[n], 0))] | (lows[n] >> 31)
+
+
+@kernel
+def _masked_hop(
+    indptr: Array,
+    indices: Array,
+    base: int,
+    hop: int,
+    keys: Array,
+    blocked: Array,
+    here: Array,
+    there: Array,
+) -> None:
+    for n in range(len(here)):
+        there[n] = -1
+        if here[n] < 0:
+            continue
+        low, high = span(indptr, base + here[n])
+        choices = high - low
+        for node in blocked[n]:
+            choices -= find(indices, low, high, node) >= 0
+        if choices:
+            # The k-th free neighbour: step over each blocked one that stands at or before it.
+            edge = low + np.int64(_choose(keys[n], hop, choices))
+            for node in blocked[n]:
+                edge += 0 <= find(indices, low, high, node) <= edge
+            there[n] = indices[edge]

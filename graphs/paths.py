@@ -1,0 +1,164 @@
+"""Counting, listing and sampling paths. A path follows a metapath and repeats no node."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from kgxai.errors import UsageError
+from kgxai.graphs import kernels
+from kgxai.graphs.arguments import blocked_rows, node_numbers, relation_numbers
+from kgxai.graphs.csr import offsets
+from kgxai.graphs.graph import Graph
+from kgxai.graphs.metapaths import metapath_table
+from kgxai.graphs.schema import ITEM, USER, Relation
+
+# Paths held at once while streaming: 16 MB of node numbers.
+CHUNK = 2**20
+
+
+@dataclass(frozen=True)
+class PathSet:
+    """Paths between user-item pairs, ordered by pair and then by metapath."""
+
+    counts: Tensor  # [pairs] how many of these paths belong to each pair
+    metapaths: Tensor  # [paths] positions in `graph.metapaths`
+    nodes: Tensor  # [paths, MAX_HOPS + 1] node numbers; shorter paths end in -1
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+
+class _PairQuery:
+    """Checked arguments of one search between pairs, and the number of paths that each has."""
+
+    def __init__(self, graph: Graph, users: Tensor, items: Tensor, blocked: Tensor | None) -> None:
+        if users.shape != items.shape:
+            raise UsageError("`users` and `items` must have one entry for each pair")
+        self.backend = kernels.for_device(graph.device)
+        self.metapaths = metapath_table(graph)
+        self.arguments = (
+            graph.csr,
+            graph.num_nodes,
+            node_numbers(graph, USER, users),
+            node_numbers(graph, ITEM, items),
+            self.metapaths,
+            blocked_rows(graph, blocked, len(users)),
+        )
+        self.totals: Tensor = self.backend.count_pair_paths(*self.arguments)
+
+    def take(self, taken: Tensor, strides: Tensor, shifts: Tensor) -> PathSet:
+        """Write path `(j * stride + shift) // taken` of each cell, for each j below `taken`."""
+        starts = offsets(taken.flatten())
+        nodes = self.backend.write_pair_paths(*self.arguments, starts, strides, shifts)
+        cells = torch.repeat_interleave(taken.flatten(), output_size=len(nodes))
+        return PathSet(taken.sum(1), cells % max(1, len(self.metapaths)), nodes)
+
+
+def count_paths(
+    graph: Graph, users: Tensor, items: Tensor, *, blocked: Tensor | None = None
+) -> Tensor:
+    """Return [pairs, metapaths]: how many paths join each pair and avoid its `blocked` row.
+
+    Here and below, pairs of one user are fastest when they stand next to each other.
+    """
+    return _PairQuery(graph, users, items, blocked).totals
+
+
+def sample_paths(
+    graph: Graph,
+    users: Tensor,
+    items: Tensor,
+    cap: int,
+    *,
+    seed: int = 0,
+    blocked: Tensor | None = None,
+) -> PathSet:
+    """Return up to `cap` distinct paths for each pair, spread evenly over the metapaths.
+
+    A pair with at most `cap` paths gets them all. Otherwise each metapath's paths are taken at
+    even steps from a random start, so that each is equally likely to be chosen. The start is a
+    hash of (seed, user, item, metapath): a pair's paths do not depend on the other pairs.
+    """
+    if cap < 1:
+        raise UsageError(f"`cap` must be at least 1, not {cap}")
+    query = _PairQuery(graph, users, items, blocked)
+    if not graph.metapaths:
+        return query.take(query.totals, query.totals, query.totals)
+    key = _mix(_mix(kernels.seed_bits(seed) + users.to(graph.device).long()) + items.to(graph.device))
+    draws = _mix(key[:, None] + torch.arange(len(graph.metapaths), device=graph.device))
+    taken = spread_evenly(query.totals, cap, turn=key)
+    return query.take(taken, query.totals, draws * query.totals >> 32)
+
+
+def enumerate_paths(
+    graph: Graph, users: Tensor, items: Tensor, *, blocked: Tensor | None = None, chunk: int = CHUNK
+) -> Iterator[PathSet]:
+    """Yield every path between the pairs, at most `chunk` at a time, however many a pair has."""
+    query = _PairQuery(graph, users, items, blocked)
+    bounds = offsets(query.totals.flatten())
+    for first in range(0, int(bounds[-1]), chunk):
+        window = bounds.clamp(first, first + chunk)
+        taken = window.diff().view_as(query.totals)
+        skipped = (window - bounds)[:-1].view_as(taken)
+        yield query.take(taken, taken, skipped * taken)
+
+
+def paths_from(
+    graph: Graph,
+    starts: Tensor,
+    metapath: Sequence[Relation],
+    *,
+    blocked: Tensor | None = None,
+    chunk: int = CHUNK,
+) -> Iterator[Tensor]:
+    """Yield every path from `starts` along a metapath of any length, as [paths, hops + 1] nodes.
+
+    A batch has at most `chunk` paths, plus those that leave one node.
+    """
+    relations = relation_numbers(graph, metapath)
+    backend = kernels.for_device(graph.device)
+
+    def extend(prefixes: Tensor, hidden: Tensor) -> Iterator[Tensor]:
+        relation = relations[len(prefixes) - 1]  # prefixes: [nodes so far, paths]
+        counts = backend.count_steps(graph.csr, prefixes, relation, hidden)
+        bounds = offsets(counts)
+        targets = torch.arange(0, int(bounds[-1]) + chunk, chunk, device=graph.device)
+        cuts = torch.searchsorted(bounds[:-1], targets).unique().tolist()
+        for first, last in zip(cuts, cuts[1:], strict=False):
+            longer = backend.write_steps(
+                graph.csr, prefixes, relation, hidden, bounds, first, last
+            )
+            if len(longer) <= len(relations):
+                yield from extend(longer, hidden[first:last].repeat_interleave(counts[first:last], 0))
+            elif longer.numel():
+                yield longer.T
+
+    nodes = node_numbers(graph, metapath[0].head, starts)
+    return extend(nodes[None], blocked_rows(graph, blocked, len(nodes)))
+
+
+def spread_evenly(available: Tensor, cap: int, turn: Tensor) -> Tensor:
+    """Share `cap` among each row's columns as equally as `available` allows.
+
+    What does not divide goes to the columns that have more, starting from the `turn`-th of them.
+
+    >>> spread_evenly(torch.tensor([[1, 50, 0, 50]]), 10, torch.tensor([0])).tolist()
+    [[1, 5, 0, 4]]
+    """
+    # If the j smallest columns are taken whole, the others can have (cap - their sum) / (n - j).
+    rising = available.sort(dim=1).values
+    others = torch.arange(available.shape[1], 0, -1, device=available.device)
+    level = ((cap - rising.cumsum(1) + rising) // others).amax(1, keepdim=True)
+    taken, has_more = torch.minimum(available, level), available > level
+    place = (has_more.cumsum(1) - 1 - turn[:, None]) % has_more.sum(1, keepdim=True).clamp(min=1)
+    return taken + (has_more & (place < cap - taken.sum(1, keepdim=True)))
+
+
+def _mix(values: Tensor) -> Tensor:
+    """Scramble int64 values into 32 bits. The products stay below 2**63."""
+    for _ in range(2):
+        values = values & 0xFFFFFFFF
+        values = (values ^ values >> 16) * 0x45D9F3B & 0xFFFFFFFF
+    return values ^ values >> 16

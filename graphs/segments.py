@@ -1,0 +1,43 @@
+"""Reductions over runs of paths. They use torch-scatter (the extra `scatter`) if it is there."""
+
+import importlib.util
+
+import torch
+from torch import Tensor
+
+from kgxai.graphs.csr import expand, offsets
+
+_HAS_SCATTER = importlib.util.find_spec("torch_scatter") is not None
+
+
+def _reduce(values: Tensor, counts: Tensor, how: str) -> Tensor:
+    if _HAS_SCATTER:
+        from torch_scatter import segment_csr
+
+        reduced = segment_csr(values, offsets(counts), reduce=how)
+    else:
+        reduced = torch.segment_reduce(values, how, offsets=offsets(counts), unsafe=True)
+    return reduced.masked_fill(counts == 0, -torch.inf)
+
+
+def segment_mean(values: Tensor, counts: Tensor) -> Tensor:
+    """Return the mean of each run of `counts[n]` values, and -inf for an empty run."""
+    return _reduce(values, counts, "sum") / counts.clamp(min=1)
+
+
+def segment_logsumexp(values: Tensor, counts: Tensor) -> Tensor:
+    """Return log Σ exp over each run, and -inf for an empty run."""
+    peak = _reduce(values.detach(), counts, "max")
+    shifted = values - peak.repeat_interleave(counts, output_size=len(values))
+    # A run's sum is at least exp(0), so the clamp changes empty runs only.
+    return peak + _reduce(shifted.exp(), counts, "sum").clamp(min=1).log()
+
+
+def segment_top(values: Tensor, counts: Tensor, k: int) -> Tensor:
+    """Return [runs, k] positions in `values` of each run's largest, best first, padded with -1."""
+    order = values.argsort(descending=True, stable=True)
+    owner, place = expand(counts)
+    order = order[owner[order].argsort(stable=True)]
+    top = counts.new_full((len(counts), k), -1)
+    top[owner[place < k], place[place < k]] = order[place < k]
+    return top

@@ -1,0 +1,1 @@
+"""What every model and workflow shares: protocols, reasons, ranking and the training loop."""

@@ -1,0 +1,41 @@
+"""What kgxai asks of a model. There is nothing to inherit: having the method is enough.
+
+Users and items are tensors of rows, on the graph's device.
+"""
+
+from collections.abc import Callable
+from typing import Protocol, runtime_checkable
+
+from torch import Tensor
+
+from kgxai.core.reasons import PathReasons
+from kgxai.graphs import Mask
+
+
+@runtime_checkable
+class Recommender(Protocol):
+    def score(self, users: Tensor) -> Tensor:
+        """Return [users, items] scores; higher ranks first."""
+
+
+@runtime_checkable
+class Maskable(Protocol):
+    def masked(self, mask: Mask) -> Recommender:
+        """Return a view that scores as if the masked nodes were not there."""
+
+
+@runtime_checkable
+class Explainer(Protocol):
+    def explain(self, users: Tensor, items: Tensor, k: int) -> PathReasons:
+        """Return up to `k` reasons for each pair, best first."""
+
+
+Validation = Callable[[Recommender], float]
+"""Rates a model on the validation part, which the model itself never sees. Higher is better."""
+
+
+class ScoresOnly:
+    """A teacher as a student may see it: no weights, and none of its own reasons."""
+
+    def __init__(self, teacher: Recommender) -> None:
+        self.score = lambda users: teacher.score(users).detach()

@@ -1,0 +1,68 @@
+"""The one ranking: by falling score, then by rising item ID, without the items a user has seen."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from kgxai.core.progress import track
+from kgxai.core.protocols import Recommender
+from kgxai.errors import UsageError
+from kgxai.graphs import Graph
+from kgxai.graphs.ordering import top_columns
+
+# Scores held at once: 16 MB on the CPU.
+_CELLS = {"cpu": 2**22, "cuda": 2**27}
+_LOWEST = torch.finfo(torch.float32).min
+
+
+def user_batches(graph: Graph, users: Tensor, task: str | None = None) -> Iterator[Tensor]:
+    """Split `users` so that a batch's [users, items] scores fit in bounded memory."""
+    size = max(1, _CELLS[graph.device.type] // graph.num_items)
+    batches = users.to(graph.device).split(size) if len(users) else ()
+    return iter(batches) if task is None else track(batches, task)
+
+
+def scores_of(model: Recommender, graph: Graph, users: Tensor) -> Tensor:
+    """Ask a model for scores and check them. An item scored -inf ranks last."""
+    with torch.no_grad():
+        scores = model.score(users).to(graph.device, torch.float32)
+    if scores.shape != (len(users), graph.num_items):
+        raise UsageError(
+            f"the model gave scores of shape {tuple(scores.shape)}; "
+            f"`score` must return [users, items], here {(len(users), graph.num_items)}"
+        )
+    if scores.isnan().any():
+        raise UsageError("the model gave NaN scores; train it again with a lower learning_rate")
+    return scores.clamp(min=_LOWEST)
+
+
+def top_items(scores: Tensor, seen: Tensor, k: int) -> Tensor:
+    """Return each user's `k` best unseen items, padded with -1 where there are too few.
+
+    >>> scores, seen = torch.tensor([[0.5, 0.9, 0.5]]), torch.tensor([[False, True, False]])
+    >>> top_items(scores, seen, 3).tolist()
+    [[0, 2, -1]]
+    """
+    top = top_columns(scores.masked_fill(seen, -torch.inf), min(k, scores.shape[1]))
+    return top.masked_fill(seen.gather(1, top), -1)
+
+
+def ranks_of(scores: Tensor, seen: Tensor, items: Tensor) -> Tensor:
+    """Return the place, from 1, that each of [users, k] unseen items has in `top_items`' order."""
+    columns = torch.arange(scores.shape[1], device=scores.device)
+    open_scores = scores.masked_fill(seen, -torch.inf)
+    ranks = torch.empty_like(items)
+    for place, item in enumerate(items.clamp(min=0).T):
+        own = scores.gather(1, item[:, None])
+        ahead = torch.where(columns < item[:, None], open_scores >= own, open_scores > own)
+        ranks[:, place] = ahead.sum(1) + 1
+    return ranks
+
+
+def sample_users(users: Tensor, most: int | None, seed: int = 0) -> Tensor:
+    """Return at most `most` of the users, in their order; the same ones on every device."""
+    if most is None or len(users) <= most:
+        return users
+    chosen = torch.randperm(len(users), generator=torch.Generator().manual_seed(seed))[:most]
+    return users[chosen.sort().values.to(users.device)]

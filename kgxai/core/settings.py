@@ -1,0 +1,33 @@
+"""Typed, frozen settings. A misspelt name or a value out of range is an error."""
+
+from collections.abc import Mapping
+from typing import Annotated, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from kgxai.errors import UsageError, unknown
+
+T = TypeVar("T")
+
+# A tuple that may also be typed as "25,5,1".
+CommaSeparated = Annotated[T, BeforeValidator(lambda v: v.split(",") if isinstance(v, str) else v)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, object], owner: str) -> Self:
+        """Build the settings of `owner` from values, which may be text, and the defaults."""
+        for name in values:
+            if name not in cls.model_fields:
+                raise unknown(f"{owner} setting", name, cls.model_fields)
+        try:
+            return cls.model_validate(dict(values))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = str(problem["loc"][0])
+            raise UsageError(
+                f"{owner} setting {name}={values[name]!r} is not valid: {problem['msg'].lower()} "
+                f"(the default is {cls.model_fields[name].default!r})"
+            ) from None

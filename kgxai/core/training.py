@@ -1,0 +1,79 @@
+"""The training loop that every model uses: Adam, clipping, early stopping and progress."""
+
+import math
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from kgxai.core.progress import log, progress_bar
+from kgxai.core.settings import Settings
+from kgxai.errors import UsageError
+
+_CLIP = 5.0
+
+
+class TrainingSettings(Settings):
+    epochs: PositiveInt = Field(30, description="most epochs to train")
+    patience: PositiveInt = Field(3, description="epochs without a better validation score to allow")
+    learning_rate: PositiveFloat = Field(1e-3, description="Adam's step size")
+    weight_decay: NonNegativeFloat = Field(0.0, description="decoupled weight decay")
+
+
+@dataclass(frozen=True)
+class Training:
+    """What happened in training. `best` is None where there was nothing to validate on."""
+
+    metric: str
+    best: float | None
+    best_epoch: int
+    epochs: int
+    seconds: float
+
+
+def train_loop(
+    name: str,
+    model: nn.Module,
+    settings: TrainingSettings,
+    losses: Callable[[], Iterable[Tensor]],
+    validate: Callable[[], float],
+    metric: str,
+) -> Training:
+    """Take a step on each loss of each epoch, and leave the model at its best validated state.
+
+    `validate` gives NaN where there is nothing to validate on; every epoch is then run.
+    """
+    began = time.perf_counter()
+    optimiser = torch.optim.AdamW(
+        model.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+    )
+    best, best_epoch, best_state = math.nan, 0, {}
+    with progress_bar() as bar:
+        task = bar.add_task(f"training {name}", total=settings.epochs)
+        for epoch in range(1, settings.epochs + 1):
+            model.train()
+            for loss in losses():
+                optimiser.zero_grad()
+                loss.backward()
+                if not nn.utils.clip_grad_norm_(model.parameters(), _CLIP).isfinite():
+                    raise UsageError(f"training {name} diverged; set a lower learning_rate")
+                optimiser.step()
+            model.eval()
+            with torch.no_grad():
+                score = validate()
+            log.debug("%s epoch %d: %s %.4f", name, epoch, metric, score)
+            bar.update(task, advance=1, description=f"training {name}, {metric} {score:.4f}")
+            if math.isnan(best) or score > best:
+                best, best_epoch = score, epoch
+                best_state = {key: value.clone() for key, value in model.state_dict().items()}
+            elif epoch - best_epoch >= settings.patience:
+                break
+    optimiser.zero_grad()
+    model.load_state_dict(best_state)
+    seconds = time.perf_counter() - began
+    result = "no validation data" if math.isnan(best) else f"{metric} {best:.4f}"
+    log.info("Trained %s in %.0f s: %s at epoch %d of %d.", name, seconds, result, best_epoch, epoch)
+    return Training(metric, None if math.isnan(best) else best, best_epoch, epoch, seconds)

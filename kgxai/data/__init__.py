@@ -1,0 +1,1 @@
+"""From files, or from nothing, to a training graph and its held-out interactions."""

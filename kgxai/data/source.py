@@ -1,0 +1,31 @@
+"""What a reader hands to the graph builder: tables of people's own IDs."""
+
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+TRIPLE_COLUMNS = ("head_type", "head", "relation", "tail_type", "tail")
+
+
+@dataclass(frozen=True)
+class Source:
+    """Interactions and side data before any split. IDs are text.
+
+    - `interactions`: user, item, and any of rating, timestamp and split (train, valid or test).
+    - `aspects`: user, item, aspect, sentiment, and any of opinion and sentence; a row per mention.
+    - `triples`: head_type, head, relation, tail_type, tail.
+    - `names`: type, id, name.
+    """
+
+    description: str
+    interactions: pd.DataFrame
+    aspects: pd.DataFrame | None = None
+    triples: pd.DataFrame | None = None
+    names: pd.DataFrame | None = None
+    verb: str = "chose"
+    # The file behind each table, for messages, and what the reader wants people to know.
+    files: dict[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def file(self, table: str) -> str:
+        return self.files.get(table, f"the {table} table")

@@ -1,0 +1,1 @@
+"""Metrics as functions of plain data. Each keeps one value per user or per pair."""
