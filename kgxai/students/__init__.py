@@ -1,0 +1,1 @@
+"""Readable models that learn from a teacher's answers and explain them."""

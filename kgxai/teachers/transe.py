@@ -23,10 +23,10 @@ _STEPS_PER_EPOCH = 32
 class TransESettings(TrainingSettings):
     dim: PositiveInt = Field(100, description="size of each embedding")
     negatives: PositiveInt = Field(1024, description="sampled items that a batch is ranked against")
-    fact_weight: NonNegativeFloat = Field(1.0, description="loss weight of facts and mentions")
-    l2: NonNegativeFloat = Field(0.02, description="penalty on the embeddings in a batch")
+    fact_weight: NonNegativeFloat = Field(0.5, description="loss weight of facts and mentions")
+    l2: NonNegativeFloat = Field(0.05, description="penalty on the embeddings in a batch")
     epochs: PositiveInt = 60
-    patience: PositiveInt = 5
+    patience: PositiveInt = 4
     learning_rate: PositiveFloat = 0.01
 
 

@@ -1,0 +1,1 @@
+"""Benchmarks. Each prints ratios from one run: `python -m benchmarks.<name> --help`."""

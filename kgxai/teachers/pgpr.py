@@ -1,0 +1,193 @@
+"""PGPR (Xian et al. 2019): a policy, trained by REINFORCE, walks from a user to good items.
+
+Items that the beam reaches rank first, in the order of the embeddings' g(u, i); the others follow
+in the same order. An item's reason is the likeliest path that reached it.
+
+Departures from the authors' code: a path may only take actions that keep it on a metapath and end
+it on an item that the user does not have; dropout is off when searching; a path's probability is
+the product of its steps' probabilities; and `head` chooses how actions get their logits.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from kgxai.core.protocols import Recommender, Validation
+from kgxai.core.reasons import PathReasons
+from kgxai.core.settings import CommaSeparated
+from kgxai.core.training import Training, TrainingSettings, train_loop
+from kgxai.graphs import ASPECT, INTERACT, ITEM, MAX_HOPS, MENTIONS, USER, Graph, Mask
+from kgxai.graphs.beam import STAY, Actions, ActionSpace, Frontier, Pruning, beam_search
+from kgxai.graphs.csr import expand
+from kgxai.graphs.segments import segment_logsumexp
+from kgxai.teachers.policy import PolicyNetwork
+from kgxai.teachers.transe import TransE, affinity
+
+_DISCOUNT = 0.99
+_FEWEST_ACTIONS_TO_DROP = 5
+# Searches run at once. Each holds one row for each path of its beam.
+_SEARCHES = {"cpu": 2048, "cuda": 2**16}
+
+
+class PGPRSettings(TrainingSettings):
+    beam: CommaSeparated[tuple[PositiveInt, PositiveInt, PositiveInt]] = Field(
+        (25, 5, 1), description="actions kept at each hop"
+    )
+    max_actions: PositiveInt = Field(250, le=1024, description="edges left after pruning")
+    hidden: CommaSeparated[tuple[PositiveInt, PositiveInt]] = Field(
+        (512, 256), description="sizes of the policy's layers"
+    )
+    head: Literal["embedding", "slots"] = Field(
+        "embedding", description="a logit from each action's `embedding`, or one for each of `slots`"
+    )
+    dropout: float = Field(0.5, ge=0, lt=1, description="dropout in the policy")
+    action_dropout: float = Field(0.5, ge=0, lt=1, description="share of actions hidden in training")
+    entropy: NonNegativeFloat = Field(0.001, description="weight of the policy's entropy")
+    episodes: PositiveInt = Field(16384, description="walks in an epoch")
+    batch: PositiveInt = Field(256, description="walks in a step")
+    masking: Literal["remove", "zero"] = Field(
+        "remove", description="a masked node is closed (`remove`) or its embedding is 0 (`zero`)"
+    )
+    epochs: PositiveInt = 20
+    learning_rate: PositiveFloat = 1e-3
+
+
+class PGPR(nn.Module):
+    nodes: Tensor
+    relations: Tensor
+
+    def __init__(self, graph: Graph, settings: PGPRSettings, embeddings: TransE) -> None:
+        super().__init__()
+        self.graph, self.settings = graph, settings
+        self.register_buffer("nodes", embeddings.nodes.detach(), persistent=False)
+        self.register_buffer("relations", embeddings.relations.detach(), persistent=False)
+        slots = settings.max_actions + 1 if settings.head == "slots" else None
+        self.policy = PolicyNetwork(
+            self.nodes.shape[1], len(graph.relations), settings.hidden, settings.dropout, slots
+        )
+        pruning = Pruning(
+            self.nodes, self._query_offsets(), settings.max_actions, settings.masking == "remove"
+        )
+        self._space = ActionSpace(graph, pruning)
+        self.eval()
+
+    def _query_offsets(self) -> Tensor:
+        """Pruning looks for nodes near e_user plus the relations that lead from a user to them."""
+        offsets = self.relations.new_zeros((len(self.graph.relations), self.relations.shape[1]))
+        interact = self.relations[self.graph.number(INTERACT) // 2]
+        for number, relation in enumerate(self.graph.relations):
+            if relation.tail == ITEM:
+                offsets[number] = interact
+            elif relation.tail == ASPECT and MENTIONS in self.graph.relations:
+                offsets[number] = self.relations[self.graph.number(MENTIONS) // 2]
+            elif relation.tail != USER:
+                offsets[number] = self.relations[number // 2] + interact * (relation.head != USER)
+        return offsets
+
+    @torch.no_grad()
+    def search(self, users: Tensor, blocked: Tensor | None = None) -> tuple[Frontier, Tensor]:
+        """Return the beam's paths for each user, and their log-probabilities."""
+        zero = self.settings.masking == "zero" and blocked is not None
+
+        def logits(paths: Frontier, actions: Actions) -> Tensor:
+            return self.policy(self.nodes, self.relations, paths, actions, zero)[0]
+
+        return beam_search(self._space, logits, users, self.settings.beam, blocked=blocked)
+
+    def _items(self, paths: Frontier) -> Tensor:
+        return paths.nodes[:, -1].long() - self.graph.start[ITEM]
+
+    def score(self, users: Tensor, mask: Mask | None = None) -> Tensor:
+        scores = affinity(self.graph, self.nodes, self.relations, users)
+        reached = torch.zeros_like(scores, dtype=torch.bool)
+        paths, _ = self.search(users, None if mask is None else mask.blocked(users))
+        reached[paths.queries, self._items(paths)] = True
+        if mask is not None:
+            # An item with a mask of its own gets its own search; other items keep their scores.
+            owners, items = mask.pairs(users)
+            reached[owners, items] = False
+            size = _SEARCHES[self.graph.device.type]
+            for owner, item in zip(owners.split(size), items.split(size), strict=True):
+                paths, _ = self.search(users[owner], mask.blocked(users[owner], item))
+                found = paths.queries[self._items(paths) == item[paths.queries]]
+                reached[owner[found], item[found]] = True
+        low, high = torch.aminmax(scores, dim=1, keepdim=True)
+        return scores + reached * (high - low + 1)
+
+    def masked(self, mask: Mask) -> Recommender:
+        return _Masked(self, mask)
+
+    def explain(self, users: Tensor, items: Tensor, k: int) -> PathReasons:
+        """Return the beam's paths to each item, weighted by their share of its probability."""
+        distinct, query = users.unique(return_inverse=True)
+        paths, log_p = self.search(distinct)
+        keys, order = (paths.queries << 32 | self._items(paths)).sort(stable=True)
+        first = torch.searchsorted(keys, query << 32 | items)
+        counts = torch.searchsorted(keys, query << 32 | items, right=True) - first
+        pair, place = expand(counts)
+        rows = order[first[pair] + place]
+        nodes, relations = paths.nodes[rows], paths.relations[rows]
+        nodes[:, 1:].masked_fill_(relations == STAY, -1)
+        weights = (log_p[rows] - segment_logsumexp(log_p[rows], counts)[pair]).exp()
+        return PathReasons.strongest(nodes, relations, weights, counts, k)
+
+    def fit(self, validate: Validation) -> Training:
+        def losses() -> Iterator[Tensor]:
+            users = torch.randint(self.graph.num_users, (self.settings.episodes,))
+            for batch in users.to(self.graph.device).split(self.settings.batch):
+                yield self._episode_loss(batch)
+
+        return train_loop(
+            "pgpr", self, self.settings, losses, lambda: validate(self), "validation nDCG"
+        )
+
+    def _episode_loss(self, users: Tensor) -> Tensor:
+        """Σ_t -log π(a_t)·(G_t - V_t) + (G_t - V_t)² - β·H(π_t), averaged over one walk per user."""
+        paths, steps = self._space.start(users), []
+        for _ in range(MAX_HOPS):
+            actions = self._space.actions(paths)
+            logits, values = self.policy(self.nodes, self.relations, paths, actions)
+            is_open = self._thin(actions.nodes >= 0)
+            # A finite stand-in for -inf keeps dead ends, which have no open slot, free of NaN.
+            log_p = logits.masked_fill(~is_open, -1e9).log_softmax(1)
+            slots = torch.multinomial(log_p.detach().exp(), 1)
+            alive = is_open.any(1)
+            entropy = -(log_p.exp() * log_p).sum(1)
+            steps.append((paths.queries, log_p.gather(1, slots)[:, 0] * alive, entropy * alive, values))
+            rows = alive.nonzero()[:, 0]
+            paths = self._space.step(paths, actions, rows, slots[rows, 0])
+
+        rewards, loss = self._rewards(users, paths), torch.zeros((), device=users.device)
+        for hop, (queries, log_p, entropy, values) in enumerate(steps):
+            advantage = rewards[queries] * _DISCOUNT ** (MAX_HOPS - 1 - hop) - values
+            terms = -log_p * advantage.detach() + advantage.square()
+            loss = loss + (terms - self.settings.entropy * entropy).sum()
+        return loss / len(users)
+
+    def _thin(self, is_open: Tensor) -> Tensor:
+        """Hide a random share of the edges, so that the policy cannot lean on a few of them."""
+        kept = torch.rand(is_open.shape, device=is_open.device) >= self.settings.action_dropout
+        kept[:, 0] = True
+        few = is_open.sum(1, keepdim=True) < _FEWEST_ACTIONS_TO_DROP
+        return is_open & (kept | few | ~(is_open & kept).any(1, keepdim=True))
+
+    def _rewards(self, users: Tensor, ends: Frontier) -> Tensor:
+        """max(0, g(u, i) / max_j g(u, j)) for walks that end on an item, and 0 for dead ends."""
+        scores = affinity(self.graph, self.nodes, self.relations, users)
+        best = scores.amax(1).clamp(min=1e-9)
+        rewards = torch.zeros_like(best)
+        rewards[ends.queries] = scores[ends.queries, self._items(ends)]
+        return (rewards / best).clamp(min=0)
+
+
+@dataclass(frozen=True)
+class _Masked:
+    model: PGPR
+    mask: Mask
+
+    def score(self, users: Tensor) -> Tensor:
+        return self.model.score(users, self.mask)
