@@ -122,7 +122,9 @@ class _ActionDots(torch.autograd.Function):
     def forward(ctx: Any, queries: Tensor, embeddings: Tensor, nodes: Tensor) -> Tensor:
         ctx.save_for_backward(embeddings, nodes)
         backend = kernels.for_device(queries.device)
-        return backend.action_dots(queries.contiguous(), embeddings.contiguous(), nodes.contiguous())
+        return backend.action_dots(
+            queries.contiguous(), embeddings.contiguous(), nodes.contiguous()
+        )
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
@@ -134,7 +136,7 @@ class _ActionDots(torch.autograd.Function):
 
 
 def action_dots(queries: Tensor, embeddings: Tensor, actions: Actions) -> Tensor:
-    """Return [paths, slots] of query · e_node without gathering the embeddings, which are frozen."""
+    """Return [paths, slots] of query · e_node without gathering the (frozen) embeddings."""
     return _ActionDots.apply(queries, embeddings, actions.nodes)
 
 

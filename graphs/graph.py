@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import pandas as pd
 import torch
@@ -33,7 +33,8 @@ class Edges:
     data: Mapping[str, Tensor] = field(default_factory=dict)
 
 
-class Node(NamedTuple):
+@dataclass(frozen=True)
+class Node:
     type: str
     id: str
     name: str
@@ -62,7 +63,9 @@ class Graph:
         *starts, self.num_nodes = accumulate(map(len, self.ids.values()), initial=0)
         self.start = dict(zip(order, starts, strict=True))
         if max(self.num_nodes, 2 * sum(len(e.head) for e in edges.values())) > MAX_SIZE:
-            raise DataError(f"a graph holds at most {MAX_SIZE // 2:,} edges; use a part of the data")
+            raise DataError(
+                f"a graph holds at most {MAX_SIZE // 2:,} edges; use a part of the data"
+            )
 
         forward = [INTERACT, *sorted(set(edges) - {INTERACT})]
         self.relations = [r for relation in forward for r in (relation, relation.reverse)]

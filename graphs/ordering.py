@@ -1,13 +1,12 @@
 """The one tie rule, for items, actions and paths alike: falling score, then rising position."""
 
-import torch
 from torch import Tensor
 
 
 def top_columns(scores: Tensor, k: int) -> Tensor:
     """Return the columns of each row's `k` largest scores, best first.
 
-    >>> top_columns(torch.tensor([[1.0, 3.0, 1.0, 3.0, 1.0]]), 3).tolist()
+    >>> top_columns(Tensor([[1, 3, 1, 3, 1]]), 3).tolist()
     [[1, 3, 0]]
     """
     if k == 1:

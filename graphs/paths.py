@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -11,6 +12,7 @@ from kgxai.graphs import kernels
 from kgxai.graphs.arguments import blocked_rows, node_numbers, relation_numbers
 from kgxai.graphs.csr import offsets
 from kgxai.graphs.graph import Graph
+from kgxai.graphs.hashing import hash32
 from kgxai.graphs.metapaths import metapath_table
 from kgxai.graphs.schema import ITEM, USER, Relation
 
@@ -25,6 +27,8 @@ class PathSet:
     counts: Tensor  # [pairs] how many of these paths belong to each pair
     metapaths: Tensor  # [paths] positions in `graph.metapaths`
     nodes: Tensor  # [paths, MAX_HOPS + 1] node numbers; shorter paths end in -1
+    relations: Tensor  # [paths, MAX_HOPS] relation numbers, padded likewise
+    stands_for: Tensor  # [paths] the inverse of its chance of being sampled
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -53,7 +57,9 @@ class _PairQuery:
         starts = offsets(taken.flatten())
         nodes = self.backend.write_pair_paths(*self.arguments, starts, strides, shifts)
         cells = torch.repeat_interleave(taken.flatten(), output_size=len(nodes))
-        return PathSet(taken.sum(1), cells % max(1, len(self.metapaths)), nodes)
+        kinds = cells % max(1, len(self.metapaths))
+        stands_for = (strides / taken).flatten()[cells]
+        return PathSet(taken.sum(1), kinds, nodes, self.metapaths[kinds], stands_for)
 
 
 def count_paths(
@@ -86,9 +92,10 @@ def sample_paths(
     query = _PairQuery(graph, users, items, blocked)
     if not graph.metapaths:
         return query.take(query.totals, query.totals, query.totals)
-    key = _mix(_mix(kernels.seed_bits(seed) + users.to(graph.device).long()) + items.to(graph.device))
-    draws = _mix(key[:, None] + torch.arange(len(graph.metapaths), device=graph.device))
-    taken = spread_evenly(query.totals, cap, turn=key)
+    users, items = users.to(graph.device), items.to(graph.device)
+    kinds = torch.arange(len(graph.metapaths), device=graph.device)
+    draws = hash32(seed, users[:, None], items[:, None], kinds)
+    taken = spread_evenly(query.totals, cap, turn=hash32(seed, users, items))
     return query.take(taken, query.totals, draws * query.totals >> 32)
 
 
@@ -126,17 +133,25 @@ def paths_from(
         bounds = offsets(counts)
         targets = torch.arange(0, int(bounds[-1]) + chunk, chunk, device=graph.device)
         cuts = torch.searchsorted(bounds[:-1], targets).unique().tolist()
-        for first, last in zip(cuts, cuts[1:], strict=False):
-            longer = backend.write_steps(
-                graph.csr, prefixes, relation, hidden, bounds, first, last
-            )
+        for first, last in pairwise(cuts):
+            longer = backend.write_steps(graph.csr, prefixes, relation, hidden, bounds, first, last)
             if len(longer) <= len(relations):
-                yield from extend(longer, hidden[first:last].repeat_interleave(counts[first:last], 0))
+                yield from extend(
+                    longer, hidden[first:last].repeat_interleave(counts[first:last], 0)
+                )
             elif longer.numel():
                 yield longer.T
 
     nodes = node_numbers(graph, metapath[0].head, starts)
     return extend(nodes[None], blocked_rows(graph, blocked, len(nodes)))
+
+
+def log_walk_probability(graph: Graph, paths: PathSet) -> Tensor:
+    """Return -Σ log degree: the log chance that a walk along each path's metapath takes it."""
+    hops = paths.relations >= 0
+    rows = (graph.csr.row_base[paths.relations] + paths.nodes[:, :-1]) * hops
+    degrees = graph.csr.indptr[rows + 1] - graph.csr.indptr[rows]
+    return -degrees.masked_fill(~hops, 1).log().sum(1)
 
 
 def spread_evenly(available: Tensor, cap: int, turn: Tensor) -> Tensor:
@@ -154,11 +169,3 @@ def spread_evenly(available: Tensor, cap: int, turn: Tensor) -> Tensor:
     taken, has_more = torch.minimum(available, level), available > level
     place = (has_more.cumsum(1) - 1 - turn[:, None]) % has_more.sum(1, keepdim=True).clamp(min=1)
     return taken + (has_more & (place < cap - taken.sum(1, keepdim=True)))
-
-
-def _mix(values: Tensor) -> Tensor:
-    """Scramble int64 values into 32 bits. The products stay below 2**63."""
-    for _ in range(2):
-        values = values & 0xFFFFFFFF
-        values = (values ^ values >> 16) * 0x45D9F3B & 0xFFFFFFFF
-    return values ^ values >> 16

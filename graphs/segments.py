@@ -20,17 +20,28 @@ def _reduce(values: Tensor, counts: Tensor, how: str) -> Tensor:
     return reduced.masked_fill(counts == 0, -torch.inf)
 
 
+def segment_max(values: Tensor, counts: Tensor) -> Tensor:
+    """Return the largest of each run of `counts[n]` values, and -inf for an empty run."""
+    return _reduce(values, counts, "max")
+
+
 def segment_mean(values: Tensor, counts: Tensor) -> Tensor:
-    """Return the mean of each run of `counts[n]` values, and -inf for an empty run."""
+    """Return the mean of each run, and -inf for an empty run."""
     return _reduce(values, counts, "sum") / counts.clamp(min=1)
 
 
 def segment_logsumexp(values: Tensor, counts: Tensor) -> Tensor:
     """Return log Σ exp over each run, and -inf for an empty run."""
-    peak = _reduce(values.detach(), counts, "max")
+    peak = segment_max(values.detach(), counts)
     shifted = values - peak.repeat_interleave(counts, output_size=len(values))
     # A run's sum is at least exp(0), so the clamp changes empty runs only.
     return peak + _reduce(shifted.exp(), counts, "sum").clamp(min=1).log()
+
+
+def segment_softmax(values: Tensor, counts: Tensor) -> Tensor:
+    """Return each value's share of Σ exp over its run."""
+    totals = segment_logsumexp(values, counts)
+    return (values - totals.repeat_interleave(counts, output_size=len(values))).exp()
 
 
 def segment_top(values: Tensor, counts: Tensor, k: int) -> Tensor:

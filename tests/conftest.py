@@ -1,6 +1,13 @@
+import os
+import shutil
+from pathlib import Path
+
 import pytest
 import torch
 from hypothesis import settings
+
+import kgxai
+from kgxai.data.shop import generate_shop
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -12,3 +19,37 @@ def threads():
     before = torch.get_num_threads()
     yield torch.set_num_threads
     torch.set_num_threads(before)
+
+
+@pytest.fixture(scope="session")
+def shop():
+    return generate_shop()
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A workspace with the shop, PGPR and KPRN. Tests must not change it."""
+    workspace = tmp_path_factory.mktemp("trained")
+    kgxai.build_graph(workspace=workspace)
+    quick = {"epochs": 3, "pgpr.epochs": 2, "pgpr.episodes": 8192, "pgpr.hidden": "128,64"}
+    kgxai.distill("pgpr", "kprn", workspace=workspace, settings=quick, device="cpu")
+    return workspace
+
+
+@pytest.fixture(scope="session")
+def models(trained):
+    return kgxai.Models(trained, device="cpu")
+
+
+@pytest.fixture
+def copied(trained, tmp_path):
+    """A copy of `trained` that a test may change."""
+    return shutil.copytree(trained, tmp_path / "copied")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("KGXAI_DATA", "unset"))
+    if not folder.is_dir():
+        pytest.skip("set KGXAI_DATA to the folder of public datasets")
+    return folder

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from kgxai.graphs import Graph, PathSet
-from kgxai.graphs.metapaths import metapath_table
+from kgxai.graphs import PathSet
 from kgxai.graphs.segments import segment_top
 
 
@@ -33,9 +32,8 @@ class PathReasons:
         )
 
     @classmethod
-    def among(cls, graph: Graph, paths: PathSet, weights: Tensor, k: int) -> "PathReasons":
-        relations = metapath_table(graph)[paths.metapaths]
-        return cls.strongest(paths.nodes, relations, weights, paths.counts, k)
+    def among(cls, paths: PathSet, weights: Tensor, k: int) -> "PathReasons":
+        return cls.strongest(paths.nodes, paths.relations, weights, paths.counts, k)
 
     @classmethod
     def cat(cls, parts: Iterable["PathReasons"]) -> "PathReasons":

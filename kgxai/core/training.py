@@ -18,7 +18,9 @@ _CLIP = 5.0
 
 class TrainingSettings(Settings):
     epochs: PositiveInt = Field(30, description="most epochs to train")
-    patience: PositiveInt = Field(3, description="epochs without a better validation score to allow")
+    patience: PositiveInt = Field(
+        3, description="epochs without a better validation score to allow"
+    )
     learning_rate: PositiveFloat = Field(1e-3, description="Adam's step size")
     weight_decay: NonNegativeFloat = Field(0.0, description="decoupled weight decay")
 
@@ -75,5 +77,7 @@ def train_loop(
     model.load_state_dict(best_state)
     seconds = time.perf_counter() - began
     result = "no validation data" if math.isnan(best) else f"{metric} {best:.4f}"
-    log.info("Trained %s in %.0f s: %s at epoch %d of %d.", name, seconds, result, best_epoch, epoch)
+    log.info(
+        "Trained %s in %.0f s: %s at epoch %d of %d.", name, seconds, result, best_epoch, epoch
+    )
     return Training(metric, None if math.isnan(best) else best, best_epoch, epoch, seconds)

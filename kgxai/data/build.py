@@ -126,6 +126,8 @@ def _note_gaps(graph: Graph, held_out: pd.DataFrame, ledger: Ledger) -> None:
         for relation in graph.relations
         if relation.head == ITEM
     }
-    ledger.note(int((~linked.pop(INTERACT.reverse)).sum()), "items kept with no training interaction")
+    ledger.note(
+        int((~linked.pop(INTERACT.reverse)).sum()), "items kept with no training interaction"
+    )
     described = sum(linked.values(), torch.zeros_like(items)) > 0
     ledger.note(int((~described).sum()), "items kept with no triple or aspect")

@@ -10,6 +10,10 @@ from pandas.tseries.api import guess_datetime_format
 from kgxai.data.tables import Table
 
 _EPOCH = pd.Timestamp(0, tz="UTC")
+_TOO_MANY_SECONDS = 1e11  # the year 5138
+# What spreadsheets write and pandas does not guess.
+_SHEET_DATES = ("%m/%d/%y", "%d/%m/%y", "%d.%m.%y", "%d-%b-%y", "%m/%d/%Y", "%d/%m/%Y")
+_SHEET_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 _GROUPED = "[+-]?[0-9]{1,3}(?:[,. '\u00a0\u202f][0-9]{3}){2,}"
 
 
@@ -28,7 +32,7 @@ def choices(table: Table, column: str, spellings: Mapping[str, object]) -> pd.Se
 
 
 def _as_numbers(text: pd.Series) -> pd.Series:
-    """Read "4,5" as 4.5 and "1,234,567" as a whole number; anything else that is no number is NaN."""
+    """Read "4,5" as 4.5 and "1,234,567" as a whole number; what is no number is NaN."""
     grouped = text.str.fullmatch(_GROUPED)
     text = text.mask(grouped, text[grouped].str.replace(r"[^0-9+-]", "", regex=True))
     values = pd.to_numeric(text.str.replace(",", ".").str.replace("−", "-"), errors="coerce")
@@ -48,12 +52,14 @@ def numbers(table: Table, column: str) -> pd.Series:
 
 
 def seconds(table: Table, column: str) -> pd.Series:
-    """Return times that sort correctly: numbers as they are, dates as seconds since 1970 (UTC)."""
+    """Return seconds since 1970 (UTC). Small numbers, such as positions, stay as they are."""
     text = table.rows[column]
     if (empty := text == "").any():
         table.refuse(empty, column, "cannot be placed in time; fill it in or remove the column")
     values = _as_numbers(text)
     if values.notna().all():
+        for _ in ("nanoseconds", "microseconds", "milliseconds"):
+            values = values.mask(values >= _TOO_MANY_SECONDS, values / 1000)
         return values
 
     def parse(spelling: str) -> pd.Series:
@@ -79,5 +85,10 @@ def _spellings(text: pd.Series) -> list[str]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # that `dayfirst` did not apply to a cell
         found = {guess_datetime_format(s, dayfirst=f) for s in samples for f in (False, True)}
+    for spelling in (date + time for date in _SHEET_DATES for time in _SHEET_TIMES):
+        if pd.to_datetime(samples, format=spelling, errors="coerce").notna().any():
+            found.add(spelling)
     # Nobody writes year, day, month.
-    return sorted(f for f in found if f and not (f[:2] == "%Y" and 0 <= f.find("%d") < f.find("%m")))
+    return sorted(
+        f for f in found if f and not (f[:2] == "%Y" and 0 <= f.find("%d") < f.find("%m"))
+    )

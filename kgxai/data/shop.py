@@ -90,7 +90,9 @@ def generate_shop(seed: int = 0) -> Shop:
         names=pd.DataFrame({"type": ITEM, "id": products.index, "name": products["name"]}),
         verb="bought",
     )
-    return Shop(source, pd.DataFrame(tastes, columns=[USER, "type", "id"]).set_index(USER), products)
+    return Shop(
+        source, pd.DataFrame(tastes, columns=[USER, "type", "id"]).set_index(USER), products
+    )
 
 
 def _products(rng: np.random.Generator) -> pd.DataFrame:

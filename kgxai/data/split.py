@@ -36,14 +36,18 @@ def split_interactions(
         wanted = amount if amount >= 1 else np.maximum((sizes * amount).round(), amount > 0)
         wanted = pd.Series(wanted, sizes.index)[train.obj.index]
         # Every user keeps at least one item to learn from.
-        held = train.cumcount(ascending=False) < wanted.clip(upper=train[ITEM].transform("size") - 1)
+        held = train.cumcount(ascending=False) < wanted.clip(
+            upper=train[ITEM].transform("size") - 1
+        )
         rows.loc[held.index[held], "split"] = part
 
     order = "by time" if by_time else f"at random (seed {seed})"
     if not given:
         how = f"per user, {order}"
     else:
-        how = "as given" + (f"; validation taken from training per user, {order}" if missing else "")
+        how = "as given" + (
+            f"; validation taken from training per user, {order}" if missing else ""
+        )
     return rows.drop(columns="chance").sort_values([USER, ITEM]), how
 
 

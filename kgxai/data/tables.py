@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import pandas as pd
 
@@ -40,7 +40,7 @@ class Table:
 def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
     """Read the named columns. Tab-separated files have no quoting unless their header has."""
     try:
-        skipped, separator, quoting = _find_header(path, required)
+        skipped, separator, quoting, named, width = _find_header(path, required)
         # The header is read as a row: pandas would take a first row that is too long for an index.
         cells = pd.read_csv(
             path,
@@ -48,6 +48,7 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
             quoting=quoting,
             skiprows=skipped,
             header=None,
+            names=range(width),
             dtype="str",
             na_filter=False,
             skip_blank_lines=False,
@@ -66,9 +67,16 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
 
     lines = cells.index + skipped + 1
     if quoting != csv.QUOTE_NONE:
-        breaks = sum(cells[column].str.count("\n") for column in cells)
+        breaks = cells.apply(lambda column: column.str.count("\n")).sum(axis=1).astype(int)
         lines = lines + breaks.cumsum().shift(fill_value=0).to_numpy()
     cells = cells.set_axis(lines).apply(lambda column: column.fillna("").str.strip())
+    if quoting == csv.QUOTE_NONE:
+        cells = cells.apply(_unquoted)
+    if (spilt := (cells.iloc[:, named:] != "").any(axis=1)).any():
+        raise DataError(
+            f"{path}, line {spilt.idxmax()}: the row has more cells than the header's {named}; "
+            "check it for a stray separator"
+        )
     header = [_column_name(cell) for cell in cells.iloc[0]]
     # Files that were joined end to end repeat their header.
     rows = cells[(cells != "").any(axis=1) & (cells != cells.iloc[0]).any(axis=1)]
@@ -77,17 +85,34 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
     wanted = [name for name in (*required, *optional) if name in header]
     for name in wanted:
         if header.count(name) > 1:
-            raise DataError(f"{path}, line {skipped + 1}: two columns are called {name!r}; keep one")
+            raise DataError(
+                f"{path}, line {skipped + 1}: two columns are called {name!r}; keep one"
+            )
     return Table(str(path), rows[wanted], tuple(n for n in header if n and n not in wanted))
+
+
+def _unquoted(column: pd.Series) -> pd.Series:
+    """Undo what a spreadsheet does to a cell with a quotation mark, even between tabs."""
+    wrapped = column.str.fullmatch(r'"[^"]*(?:""[^"]*)+"')
+    return column.mask(wrapped, column[wrapped].str[1:-1].str.replace('""', '"'))
 
 
 def _column_name(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", cell.strip().lower())
 
 
-def _find_header(path: Path, required: Sequence[str]) -> tuple[int, str, int]:
-    """Return how many lines stand above the header, its separator, and the quoting that it uses."""
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=_ENCODING) as file:
+class _Header(NamedTuple):
+    lines_above: int
+    separator: str
+    quoting: int
+    columns: int
+    widest_row: int  # rows may end in separators that the header lacks
+
+
+def _find_header(path: Path, required: Sequence[str]) -> _Header:
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(
+        path, "rt", encoding=_ENCODING
+    ) as file:
         lines = list(islice(file, HEADER_LINES))
     if not any(line.strip() for line in lines):
         raise DataError(f"{path} is empty; it needs a header ({', '.join(required)}) and rows")
@@ -95,7 +120,7 @@ def _find_header(path: Path, required: Sequence[str]) -> tuple[int, str, int]:
         (number, separator, [_column_name(cell) for cell in cells])
         for number, line in enumerate(lines)
         for separator in SEPARATORS
-        for cells in csv.reader([line.strip()], delimiter=separator, skipinitialspace=True)
+        for cells in csv.reader([line.rstrip("\n")], delimiter=separator, skipinitialspace=True)
     ]
     number, separator, names = max(
         candidates, key=lambda found: (len(set(required) & set(found[2])), len(found[2]) > 1)
@@ -107,4 +132,7 @@ def _find_header(path: Path, required: Sequence[str]) -> tuple[int, str, int]:
             f"the header must name the columns {', '.join(required)}"
         )
     quoted = separator != "\t" or '"' in lines[number]
-    return number, separator, csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    widest = max(line.count(separator) + 1 for line in lines[number:])
+    return _Header(
+        number, separator, csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE, len(names), widest
+    )

@@ -1,4 +1,4 @@
-"""KPRN's network: an LSTM reads a path, and a small head turns its last state into a score."""
+"""KPRN's network: an LSTM reads a path, and a small head turns its state into a score."""
 
 import torch
 from torch import Tensor, nn
@@ -33,19 +33,22 @@ class PathLSTM(nn.Module):
         return torch.cat(parts, -1)
 
     def forward(self, nodes: Tensor, relations: Tensor) -> Tensor:
-        """Score paths given as [paths, hops + 1] nodes and [paths, hops] relations, padded by -1."""
+        """Return [2, paths]: each path's score after its item has been read, and just before.
+
+        Paths are [paths, hops + 1] nodes and [paths, hops] relations, padded with -1.
+        """
         ahead = nn.functional.pad(relations, (0, 1), value=-1)
         tokens = nodes.long() * (self.end + 1) + ahead.masked_fill(ahead < 0, self.end)
-        scores = self.entities.weight.new_zeros(len(nodes))
         rows = torch.arange(len(nodes), device=nodes.device)  # the paths that have not ended
         prefix = torch.zeros_like(rows)  # for each, the row of its state
-        hidden = cell = scores.new_zeros((1, self.lstm.hidden_size))
+        hidden = cell = self.entities.weight.new_zeros((1, self.lstm.hidden_size))
+        scores, weights = [], dict(self.lstm.named_parameters())
         for step in range(nodes.shape[1]):
             distinct, token = tokens[rows, step].unique(return_inverse=True)
             seen = self.inputs(distinct // (self.end + 1), distinct % (self.end + 1))
-            from_input = linear(seen, self.lstm.weight_ih_l0, self.lstm.bias_ih_l0)
-            from_state = linear(hidden, self.lstm.weight_hh_l0, self.lstm.bias_hh_l0)
-            if step < nodes.shape[1] - 1:
+            from_input = linear(seen, weights["weight_ih_l0"], weights["bias_ih_l0"])
+            from_state = linear(hidden, weights["weight_hh_l0"], weights["bias_hh_l0"])
+            if step < relations.shape[1]:
                 merged, child = (prefix << 32 | token).unique(return_inverse=True)
                 prefix, token = merged >> 32, merged & 0xFFFFFFFF
             else:
@@ -53,11 +56,12 @@ class PathLSTM(nn.Module):
             # index_select, unlike indexing, has a backward pass that repeats exactly on the CPU.
             gates = from_input.index_select(0, token) + from_state.index_select(0, prefix)
             hidden, cell = _cell(gates, cell.index_select(0, prefix))
-            ends = ahead[rows, step] < 0
-            final = self.head(hidden.index_select(0, child[ends]))[:, 0]
-            scores = scores.index_copy(0, rows[ends], final)
-            rows, prefix = rows[~ends], child[~ends]
-        return scores
+            now = self.head(hidden)[:, 0].index_select(0, child)
+            scores.append(now.new_zeros(len(nodes)).index_copy(0, rows, now))
+            goes_on = ahead[rows, step] >= 0
+            rows, prefix = rows[goes_on], child[goes_on]
+        hops = (relations >= 0).sum(1)
+        return torch.stack(scores).gather(0, torch.stack([hops, hops - 1]))
 
 
 def _cell(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:

@@ -23,7 +23,7 @@ from kgxai.core.training import Training, TrainingSettings, train_loop
 from kgxai.graphs import ASPECT, INTERACT, ITEM, MAX_HOPS, MENTIONS, USER, Graph, Mask
 from kgxai.graphs.beam import STAY, Actions, ActionSpace, Frontier, Pruning, beam_search
 from kgxai.graphs.csr import expand
-from kgxai.graphs.segments import segment_logsumexp
+from kgxai.graphs.segments import segment_softmax
 from kgxai.teachers.policy import PolicyNetwork
 from kgxai.teachers.transe import TransE, affinity
 
@@ -42,10 +42,13 @@ class PGPRSettings(TrainingSettings):
         (512, 256), description="sizes of the policy's layers"
     )
     head: Literal["embedding", "slots"] = Field(
-        "embedding", description="a logit from each action's `embedding`, or one for each of `slots`"
+        "embedding",
+        description="a logit from each action's `embedding`, or one for each of `slots`",
     )
     dropout: float = Field(0.5, ge=0, lt=1, description="dropout in the policy")
-    action_dropout: float = Field(0.5, ge=0, lt=1, description="share of actions hidden in training")
+    action_dropout: float = Field(
+        0.5, ge=0, lt=1, description="share of actions hidden in training"
+    )
     entropy: NonNegativeFloat = Field(0.001, description="weight of the policy's entropy")
     episodes: PositiveInt = Field(16384, description="walks in an epoch")
     batch: PositiveInt = Field(256, description="walks in a step")
@@ -132,7 +135,7 @@ class PGPR(nn.Module):
         rows = order[first[pair] + place]
         nodes, relations = paths.nodes[rows], paths.relations[rows]
         nodes[:, 1:].masked_fill_(relations == STAY, -1)
-        weights = (log_p[rows] - segment_logsumexp(log_p[rows], counts)[pair]).exp()
+        weights = segment_softmax(log_p[rows], counts)
         return PathReasons.strongest(nodes, relations, weights, counts, k)
 
     def fit(self, validate: Validation) -> Training:
@@ -146,7 +149,7 @@ class PGPR(nn.Module):
         )
 
     def _episode_loss(self, users: Tensor) -> Tensor:
-        """Σ_t -log π(a_t)·(G_t - V_t) + (G_t - V_t)² - β·H(π_t), averaged over one walk per user."""
+        """Σ_t -log π(a_t)·(G_t - V_t) + (G_t - V_t)² - β·H(π_t), averaged over one walk each."""
         paths, steps = self._space.start(users), []
         for _ in range(MAX_HOPS):
             actions = self._space.actions(paths)
@@ -157,7 +160,9 @@ class PGPR(nn.Module):
             slots = torch.multinomial(log_p.detach().exp(), 1)
             alive = is_open.any(1)
             entropy = -(log_p.exp() * log_p).sum(1)
-            steps.append((paths.queries, log_p.gather(1, slots)[:, 0] * alive, entropy * alive, values))
+            steps.append(
+                (paths.queries, log_p.gather(1, slots)[:, 0] * alive, entropy * alive, values)
+            )
             rows = alive.nonzero()[:, 0]
             paths = self._space.step(paths, actions, rows, slots[rows, 0])
 

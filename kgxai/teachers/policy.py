@@ -30,7 +30,12 @@ class PolicyNetwork(nn.Module):
         self.critic = nn.Linear(hidden[1], 1)
 
     def forward(
-        self, nodes: Tensor, relations: Tensor, paths: Frontier, actions: Actions, zero: bool = False
+        self,
+        nodes: Tensor,
+        relations: Tensor,
+        paths: Frontier,
+        actions: Actions,
+        zero: bool = False,
     ) -> tuple[Tensor, Tensor]:
         """`nodes` and `relations` are frozen embeddings; `zero` sets blocked nodes' to 0."""
         visited = paths.nodes[:, [0, -1, -2 if paths.relations.numel() else -1]].long()

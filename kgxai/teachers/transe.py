@@ -115,7 +115,9 @@ class _Facts:
         return self._edges.shape[1]
 
     def draw(self, size: int) -> tuple[Tensor, Tensor, Tensor]:
-        heads, relations, tails = self._edges[:, torch.randint(len(self), (size,), device=self.device)]
+        heads, relations, tails = self._edges[
+            :, torch.randint(len(self), (size,), device=self.device)
+        ]
         points = torch.rand((size, _FACT_NEGATIVES), dtype=torch.double, device=self.device)
         points = points.clamp(1e-9, 1 - 1e-9) + (relations[:, None] // 2 - 1)
         false = self._tails[torch.searchsorted(self._bounds, points)]

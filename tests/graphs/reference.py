@@ -83,7 +83,7 @@ def listed(paths):
 class Reference:
     def __init__(self, graph):
         self.graph = graph
-        numbers = {graph.node(n)[:2]: n for n in range(graph.num_nodes)}
+        numbers = {(graph.node(n).type, graph.node(n).id): n for n in range(graph.num_nodes)}
         self.nx = nx.relabel_nodes(graph.to_networkx(), numbers)
 
     def neighbours(self, node, relation):

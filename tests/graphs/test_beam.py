@@ -4,7 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kgxai.graphs.beam import Actions, ActionSpace, action_dots, beam_search
-from tests.graphs.reference import Reference, generator, random_blocked, random_graph, random_pruning
+from tests.graphs.reference import (
+    Reference,
+    generator,
+    random_blocked,
+    random_graph,
+    random_pruning,
+)
 
 
 @given(
@@ -27,7 +33,11 @@ def test_pruning_and_the_beam_agree_with_a_plain_search(seed, limit, widths, rem
     reference = Reference(graph)
     for user in range(5):
         nodes, expected = reference.beam(
-            user, widths, pruning, lambda u, n: float(vectors[u] @ vectors[n]), blocked[user].tolist()
+            user,
+            widths,
+            pruning,
+            lambda u, n: float(vectors[u] @ vectors[n]),
+            blocked[user].tolist(),
         )
         assert list(map(tuple, paths.nodes[paths.queries == user].tolist())) == nodes
         assert log_p[paths.queries == user].tolist() == pytest.approx(expected, abs=1e-4)
@@ -43,4 +53,6 @@ def test_action_logits_match_a_gather_in_values_and_gradients():
     plain = (embeddings[nodes] * queries[:, None]).sum(2) * (nodes >= 0)
 
     torch.testing.assert_close(fast, plain)
-    torch.testing.assert_close(*(torch.autograd.grad(x, queries, weights)[0] for x in (fast, plain)))
+    torch.testing.assert_close(
+        *(torch.autograd.grad(x, queries, weights)[0] for x in (fast, plain))
+    )

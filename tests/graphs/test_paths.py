@@ -84,7 +84,9 @@ def test_every_path_of_a_metapath_is_sampled_equally_often():
     counts = count_paths(graph, users, items)[:, 0]
     user, item, total = users[counts.argmax(), None], items[counts.argmax(), None], counts.max()
     draws = Counter(
-        path for seed in range(1500) for path in listed(sample_paths(graph, user, item, 3, seed=seed))[0]
+        path
+        for seed in range(1500)
+        for path in listed(sample_paths(graph, user, item, 3, seed=seed))[0]
     )
     expected = 1500 * 3 / int(total)
     assert len(draws) == total > 6
@@ -109,7 +111,9 @@ def test_all_paths_from_a_user_agree_with_networkx(seed, metapath, chunk):
     parts = paths_from(graph, users, metapath, blocked=blocked, chunk=chunk)
     reference = Reference(graph)
     assert [tuple(path) for part in parts for path in part.tolist()] == [
-        path for user in range(5) for path in reference.starting_at(user, metapath, blocked[user].tolist())
+        path
+        for user in range(5)
+        for path in reference.starting_at(user, metapath, blocked[user].tolist())
     ]
 
 
@@ -126,7 +130,9 @@ def test_threads_write_the_same_paths_as_one(threads):
 def test_a_pair_with_millions_of_paths_is_counted_sampled_and_streamed():
     # The user has all items but the last, and every item has every tag.
     size = 1500
-    ids = [Vocabulary(USER, ["u"])] + [Vocabulary(k, list(map(str, range(size)))) for k in (ITEM, "tag")]
+    ids = [Vocabulary(USER, ["u"])] + [
+        Vocabulary(k, list(map(str, range(size)))) for k in (ITEM, "tag")
+    ]
     edges = {
         INTERACT: Edges(torch.zeros(size - 1, dtype=torch.long), torch.arange(size - 1)),
         TAGGED: Edges(*torch.cartesian_prod(torch.arange(size), torch.arange(size)).T),
@@ -136,7 +142,11 @@ def test_a_pair_with_millions_of_paths_is_counted_sampled_and_streamed():
 
     assert count_paths(graph, *pair).item() == (size - 1) * size
     assert len(sample_paths(graph, *pair, 50).nodes[:, 2].unique()) == 50
-    assert [len(part) for part in enumerate_paths(graph, *pair, chunk=10**6)] == [10**6, 10**6, 248_500]
+    assert [len(part) for part in enumerate_paths(graph, *pair, chunk=10**6)] == [
+        10**6,
+        10**6,
+        248_500,
+    ]
 
 
 def test_no_pairs_or_no_metapaths_give_no_paths():

@@ -51,7 +51,9 @@ def _dot(left: Array, row: int, right: Array, other: int) -> float:
 
 
 @kernel
-def _dots(first: int, last: int, queries: Array, embeddings: Array, nodes: Array, out: Array) -> None:
+def _dots(
+    first: int, last: int, queries: Array, embeddings: Array, nodes: Array, out: Array
+) -> None:
     for path in range(first, last):
         for slot in range(nodes.shape[1]):
             node = nodes[path, slot]

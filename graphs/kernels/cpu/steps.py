@@ -18,7 +18,13 @@ def count_steps(csr: CSR, prefixes: Tensor, relation: int, blocked: Tensor) -> T
 
 
 def write_steps(
-    csr: CSR, prefixes: Tensor, relation: int, blocked: Tensor, bounds: Tensor, first: int, last: int
+    csr: CSR,
+    prefixes: Tensor,
+    relation: int,
+    blocked: Tensor,
+    bounds: Tensor,
+    first: int,
+    last: int,
 ) -> Tensor:
     """Return the extensions of prefixes `first` to `last`; `bounds` are the counts' offsets."""
     out = empty((len(prefixes) + 1, int(bounds[last] - bounds[first])))
@@ -82,7 +88,9 @@ def _write(
     """Write the extensions of the prefixes whose output begins in `range(first, last)`."""
     gaps = np.empty(len(prefixes) + blocked.shape[1] + 1, np.int64)
     shift, depth = bounds[origin], len(prefixes)
-    for path in range(np.searchsorted(bounds, shift + first), np.searchsorted(bounds, shift + last)):
+    for path in range(
+        np.searchsorted(bounds, shift + first), np.searchsorted(bounds, shift + last)
+    ):
         # Unsigned offsets spare Numba's check for negative indices, which stops vectorisation.
         at, size = np.uint64(bounds[path] - shift), np.uint64(bounds[path + 1] - bounds[path])
         if size == 0:

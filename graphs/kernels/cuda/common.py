@@ -8,7 +8,9 @@ import triton
 import triton.language as tl
 
 
-def launch(kernel: Any, programs: int, device: torch.device, *arguments: object, **sizes: int) -> None:
+def launch(
+    kernel: Any, programs: int, device: torch.device, *arguments: object, **sizes: int
+) -> None:
     """Run a kernel on the tensors' own GPU, which need not be the current one."""
     if programs:
         with torch.cuda.device(device) if device.type == "cuda" else nullcontext():

@@ -14,12 +14,29 @@ _BLOCK = 128
 def count_steps(csr: CSR, prefixes: Tensor, relation: int, blocked: Tensor) -> Tensor:
     counts = torch.empty(prefixes.shape[1], dtype=torch.long, device=csr.device)
     arguments = _arguments(csr, prefixes, relation, blocked)
-    launch(step_kernel, len(counts), csr.device, *arguments, counts, 0, prefixes, 0, WRITE=False, BLOCK=_BLOCK)
+    launch(
+        step_kernel,
+        len(counts),
+        csr.device,
+        *arguments,
+        counts,
+        0,
+        prefixes,
+        0,
+        WRITE=False,
+        BLOCK=_BLOCK,
+    )
     return counts
 
 
 def write_steps(
-    csr: CSR, prefixes: Tensor, relation: int, blocked: Tensor, bounds: Tensor, first: int, last: int
+    csr: CSR,
+    prefixes: Tensor,
+    relation: int,
+    blocked: Tensor,
+    bounds: Tensor,
+    first: int,
+    last: int,
 ) -> Tensor:
     out = prefixes.new_empty((len(prefixes) + 1, int(bounds[last] - bounds[first])))
     arguments = *_arguments(csr, prefixes, relation, blocked), bounds, first, out, out.shape[1]

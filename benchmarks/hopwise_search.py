@@ -1,0 +1,57 @@
+"""The peer's half of `benchmarks.pgpr_search`. It runs in hopwise's venv, on the export."""
+
+import json
+import sys
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+from hopwise.config import Config
+from hopwise.data import create_dataset
+from hopwise.model.knowledge_aware_recommender.pgpr import PGPR
+
+_EPOCHS, _BATCH = 3, 32
+
+
+def main() -> None:
+    torch.set_num_threads(int(sys.argv.pop()))
+    torch.manual_seed(0)
+    columns = {
+        f"{k}emb": [f"{k}_embedding_id", f"{k}_embedding"] for k in ("user", "entity", "relation")
+    }
+    columns |= {
+        "inter": ["user_id", "item_id"],
+        "kg": ["head_id", "relation_id", "tail_id"],
+        "link": ["item_id", "entity_id"],
+    }
+    settings = json.loads(Path("config.json").read_text())
+    settings |= {"data_path": ".", "load_col": columns, "use_gpu": False}
+    config = Config(model="PGPR", dataset="data", config_dict=settings)
+    dataset = create_dataset(config)
+    dataset._change_feat_format()  # what splitting would do; these rows are all training rows
+    model = PGPR(config, dataset)
+
+    users = torch.arange(1, dataset.user_num)  # 0 is padding
+    optimiser = torch.optim.Adam(model.parameters(), 1e-4)
+    for _ in range(_EPOCHS):
+        for batch in users[torch.randperm(len(users))].split(_BATCH):
+            optimiser.zero_grad()
+            model.calculate_loss({model.USER_ID: batch}).backward()
+            optimiser.step()
+
+    began = time.perf_counter()
+    with torch.no_grad():
+        paths = sum(len(model.eval().beam_search(batch)[0]) for batch in users.split(_BATCH))
+    seconds = [time.perf_counter() - began]
+    result = {
+        "version": version("hopwise"),
+        "users": len(users),
+        "paths": paths,
+        "seconds": seconds,
+    }
+    Path("result.json").write_text(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+from typing import Any
+
+import click
+
+from kgxai.cli import options
+from kgxai.cli.evaluate import show_evaluation
+from kgxai.cli.explain import show_explanations
+from kgxai.cli.output import print_json, say
+from kgxai.cli.scrutinize import show_repair
+
+
+@click.command()
+@click.option(
+    "-w", "--workspace", metavar="DIR", help="Keep the workspace here.  [default: a temporary one]"
+)
+@options.seed
+@options.device
+@options.as_json
+def demo(as_json: bool, **arguments: Any) -> None:
+    """See the whole story on a generated shop."""
+    import kgxai
+
+    story = kgxai.demo(**arguments)
+    if as_json:
+        print_json(story)
+        return
+    shop = story.shop
+    _heading("1. A generated shop")
+    say(f"{shop.users} customers bought from {shop.items} products. Each was given a hidden taste.")
+    say("A recommender (PGPR) was trained on it. A readable student (KPRN) saw only its scores.")
+    _heading("2. Recommendations, and the student's reasons")
+    say(f"This customer's hidden taste is the {story.taste}.")
+    show_explanations(story.explanations)
+    _heading("3. Are the reasons true?")
+    show_evaluation(story.evaluation)
+    _heading("4. A dislike")
+    show_repair(story.repair)
+    _heading("Now on your own data")
+    say("kgxai build-graph FOLDER")
+    say("kgxai distill --teacher pgpr --student kprn")
+    say("kgxai scrutinize")
+
+
+def _heading(text: str) -> None:
+    say()
+    say(text, bold=True)
+    say("=" * len(text))

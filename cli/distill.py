@@ -1,0 +1,33 @@
+from typing import Any
+
+import click
+
+from kgxai.cli import options
+from kgxai.cli.output import print_json, say
+from kgxai.cli.train import show_trained
+from kgxai.workflows.registry import STUDENTS, TEACHERS
+
+
+@click.command()
+@click.option("--teacher", required=True, metavar="NAME", help=f"{', '.join(TEACHERS)}.")
+@click.option("--student", required=True, metavar="NAME", help=f"{', '.join(STUDENTS)}.")
+@click.option("--vanilla", is_flag=True, help="Learn from the interactions, not from the teacher.")
+@options.settings
+@options.training_seed
+@options.device
+@options.workspace
+@options.as_json
+def distill(as_json: bool, **arguments: Any) -> None:
+    """Teach a readable student to rank like a teacher.
+
+    The teacher is trained first if it is missing. --set epochs=5 changes the student's setting,
+    and --set pgpr.epochs=5 the teacher's.
+    """
+    import kgxai
+
+    result = kgxai.distill(**arguments)
+    if as_json:
+        print_json(result)
+        return
+    show_trained(result)
+    say("Next: kgxai explain --user ID, kgxai evaluate or kgxai scrutinize")

@@ -1,0 +1,49 @@
+"""Options that several commands share."""
+
+import click
+
+from kgxai.workflows.registry import DEFAULT_WORKSPACE, EXPLAINERS, TEACHERS
+
+
+def _as_mapping(
+    ctx: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> dict[str, str]:
+    settings: dict[str, str] = {}
+    for text in given:
+        name, equals, value = (part.strip() for part in text.partition("="))
+        if not (name and equals):
+            raise click.BadParameter(f"{text!r} must be written name=value")
+        if settings.setdefault(name, value) != value:
+            raise click.BadParameter(f"{name} is set twice; keep one")
+    return settings
+
+
+workspace = click.option(
+    "-w", "--workspace", default=DEFAULT_WORKSPACE, metavar="DIR", help="The workspace folder."
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+seed = click.option("--seed", type=int, default=0, help="The same seed gives the same result.")
+training_seed = click.option(
+    "--seed",
+    type=int,
+    help="The same seed gives the same model.  [default: the stored one's, or 0]",
+)
+device = click.option(
+    "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="Where to compute."
+)
+settings = click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_as_mapping,
+    help="Change a setting. May be repeated.",
+)
+teacher = click.option(
+    "--teacher", metavar="NAME", help=f"{', '.join(TEACHERS)}.  [default: the last distilled]"
+)
+BY_HELP = f"The explainer: {', '.join(EXPLAINERS)}.  [default: the last distilled]"
+by = click.option("--by", metavar="NAME", help=BY_HELP)
+user = click.option("--user", metavar="ID", help="One user.")
+item = click.option("--item", metavar="ID", help="One item.")
+users = click.option("--users", type=int, metavar="N", help="Sample N users.  [default: all]")

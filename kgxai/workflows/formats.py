@@ -1,0 +1,113 @@
+"""How a dataset and a model become bytes: Parquet, safetensors and JSON, never a pickle."""
+
+import hashlib
+import io
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import pandas as pd
+import safetensors.torch
+from pydantic import BaseModel
+from torch import Tensor
+
+from kgxai.core.dataset import Dataset
+from kgxai.core.training import Training
+from kgxai.data.summary import Summary
+from kgxai.graphs import Edges, Graph, Relation, Vocabulary
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def dataset_files(dataset: Dataset, summary: Summary) -> dict[str, bytes]:
+    graph = dataset.graph
+    tensors: dict[str, Tensor] = {}
+    relations = []
+    for number, relation in enumerate(graph.relations[::2]):
+        edges = graph.edges(relation)
+        columns = {"head": edges.head.int(), "tail": edges.tail.int(), **edges.data}
+        tensors |= {f"{number}.{name}": values for name, values in columns.items()}
+        relations.append({"relation": relation, "data": list(edges.data)})
+    nodes = [pd.DataFrame({"type": k, "id": v.ids, "name": v.names}) for k, v in graph.ids.items()]
+    tables = {"nodes": pd.concat(nodes), "mentions": graph.mentions} | dict(dataset.tables)
+    about = {
+        "relations": relations,
+        "metapaths": graph.metapaths,
+        "verb": dataset.verb,
+        "summary": asdict(summary),
+    }
+    return {
+        "graph.json": json.dumps(about, indent=1).encode(),
+        "edges.safetensors": safetensors.torch.save(tensors),
+        **{f"{n}.parquet": t.to_parquet(index=False) for n, t in tables.items() if t is not None},
+    }
+
+
+def dataset_from(files: Mapping[str, bytes]) -> Dataset:
+    about = json.loads(files["graph.json"])
+    tensors = safetensors.torch.load(files["edges.safetensors"])
+    tables = {
+        name.removesuffix(".parquet"): pd.read_parquet(io.BytesIO(content))
+        for name, content in files.items()
+        if name.endswith(".parquet")
+    }
+    edges = {
+        Relation(*stored["relation"]): Edges(
+            tensors[f"{number}.head"],
+            tensors[f"{number}.tail"],
+            {name: tensors[f"{number}.{name}"] for name in stored["data"]},
+        )
+        for number, stored in enumerate(about["relations"])
+    }
+    graph = Graph(
+        [
+            Vocabulary(kind, rows["id"], rows["name"])
+            for kind, rows in tables["nodes"].groupby("type")
+        ],
+        edges,
+        mentions=tables.get("mentions"),
+        metapaths=[tuple(Relation(*r) for r in metapath) for metapath in about["metapaths"]],
+    )
+    return Dataset(graph, {"valid": tables["valid"], "test": tables["test"]}, about["verb"])
+
+
+class ModelRecord(BaseModel):
+    """Where a model came from. `graph` and `parents` hold fingerprints."""
+
+    model: str
+    graph: str
+    parents: dict[str, str]
+    settings: dict[str, Any]
+    seed: int
+    device: str
+    version: str
+    training: Training
+    fingerprint: str = ""
+
+    def signed(self, tensors: Mapping[str, Tensor]) -> "ModelRecord":
+        """Return the record with a fingerprint of all that decides the model's answers."""
+        origin = [self.model, self.graph, self.parents, self.settings]
+        hashed = hashlib.sha256(json.dumps(origin, sort_keys=True).encode())
+        for name in sorted(tensors):
+            hashed.update(name.encode())
+            hashed.update(tensors[name].cpu().contiguous().numpy().data)
+        return self.model_copy(update={"fingerprint": hashed.hexdigest()[:16]})
+
+
+def model_file(record: ModelRecord, tensors: Mapping[str, Tensor]) -> bytes:
+    """One file holds weights and record, so one rename replaces both."""
+    on_host = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
+    return safetensors.torch.save(on_host, {"kgxai": record.model_dump_json()})
+
+
+def model_from(content: bytes) -> tuple[ModelRecord, dict[str, Tensor]]:
+    tensors = safetensors.torch.load(content)
+    # The library reads metadata from paths only, and a path may be replaced between two reads.
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    record = ModelRecord.model_validate_json(header["__metadata__"]["kgxai"])
+    if record.signed(tensors) != record:
+        raise ValueError("its contents do not match their checksum")
+    return record, tensors

@@ -1,0 +1,79 @@
+"""`kgxai train` and `kgxai distill`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from kgxai.core.training import Training
+from kgxai.workflows.models import Models, Ready, WorkspacePath, parse_settings
+from kgxai.workflows.registry import DEFAULT_WORKSPACE, VANILLA, check_name
+
+
+@dataclass(frozen=True)
+class Trained:
+    """`reused` is true if the workspace already held this model, so that nothing was trained."""
+
+    model: str
+    teacher: str | None
+    reused: bool
+    seed: int
+    settings: dict[str, Any]
+    training: Training
+    fingerprint: str
+
+
+def train(
+    model: str,
+    *,
+    workspace: WorkspacePath = DEFAULT_WORKSPACE,
+    settings: Mapping[str, object] | None = None,
+    seed: int | None = None,
+    device: str = "auto",
+) -> Trained:
+    """Train a teacher or a vanilla student, and whatever it needs, into the workspace.
+
+    A stored model is reused, unless `settings` or `seed` are given and differ from its own.
+    """
+    chosen = parse_settings(settings or {}, check_name("model", model))
+    models = Models(workspace, seed=seed or 0, device=device)
+    return _result(model, None, models.obtain(model, None, chosen, seed))
+
+
+def distill(
+    teacher: str,
+    student: str,
+    *,
+    vanilla: bool = False,
+    workspace: WorkspacePath = DEFAULT_WORKSPACE,
+    settings: Mapping[str, object] | None = None,
+    seed: int | None = None,
+    device: str = "auto",
+) -> Trained:
+    """Train a student on a teacher's answers, and make the two the workspace's default pair.
+
+    With `vanilla`, the student learns from the interactions alone. Settings are the student's;
+    those of the teacher are named like `pgpr.epochs`.
+    """
+    check_name("teacher", teacher)
+    name = check_name("student", student) + VANILLA * vanilla
+    chosen = parse_settings(settings or {}, name, teacher)
+    models = Models(workspace, seed=seed or 0, device=device)
+    if vanilla:
+        models.obtain(teacher, settings=chosen)
+    ready = models.obtain(name, teacher, chosen, seed)
+    models.workspace.remember_distilled(teacher, name, models.dataset.fingerprint)
+    return _result(name, teacher, ready)
+
+
+def _result(name: str, teacher: str | None, ready: Ready) -> Trained:
+    record = ready.record
+    assert record is not None, "only models with settings can be asked for"
+    return Trained(
+        name,
+        teacher,
+        ready.reused,
+        record.seed,
+        record.settings,
+        record.training,
+        record.fingerprint,
+    )

@@ -1,0 +1,121 @@
+"""From a path's numbers to people's IDs and names, and to a sentence."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+
+from kgxai.core.dataset import Dataset
+from kgxai.core.reasons import PathReasons
+from kgxai.graphs import DESCRIBED_BY, INTERACT, ITEM, MENTIONS, USER, Metapath, Node, Relation
+from kgxai.graphs.schema import REVERSE_PREFIX
+
+NO_REASON = "No reason: no path leads from this user to it."
+
+_VAGUE_TYPES = {"entity", "node", "thing", "attribute", ITEM, USER}
+_AGENTS = {
+    "composed by": "composer",
+    "directed by": "director",
+    "edited by": "editor",
+    "made by": "maker",
+    "produced by": "producer",
+    "published by": "publisher",
+    "written by": "writer",
+}
+_NOT_IN_A_NOUN = {
+    "also",
+    "at",
+    "by",
+    "for",
+    "from",
+    "in",
+    "is",
+    "of",
+    "on",
+    "to",
+    "together",
+    "with",
+}
+
+
+@dataclass(frozen=True)
+class PathReason:
+    """One path from a user to an item. `weight` is its share of the pair's explanation."""
+
+    nodes: list[Node]
+    relations: list[str]
+    weight: float
+    text: str
+
+
+class Wording:
+    def __init__(self, dataset: Dataset) -> None:
+        self.graph, self.verb = dataset.graph, dataset.verb
+        self.node = cache(self.graph.node)
+        self._phrasing = cache(self._make_phrasing)
+
+    def item(self, row: int) -> Node:
+        return self.node(self.graph.start[ITEM] + row)
+
+    def reasons(self, reasons: PathReasons) -> list[list[PathReason]]:
+        """Return each pair's paths."""
+        columns = reasons.nodes.tolist(), reasons.relations.tolist(), reasons.weights.tolist()
+        return [
+            [self._reason(*path) for path in zip(*pair, strict=True) if path[0][0] >= 0]
+            for pair in zip(*columns, strict=True)
+        ]
+
+    def _reason(self, numbers: list[int], steps: list[int], weight: float) -> PathReason:
+        nodes = [self.node(n) for n in numbers if n >= 0]
+        metapath = tuple(self.graph.relations[r] for r in steps if r >= 0)
+        text = self._phrasing(metapath)(*(node.name for node in nodes))
+        return PathReason(nodes, [relation.name for relation in metapath], weight, text)
+
+    def _make_phrasing(self, metapath: Metapath) -> Callable[..., str]:
+        return partial(
+            self._template(metapath).format,
+            verb=self.verb,
+            links=[_words(relation) for relation in metapath],
+            last=_words(metapath[-1]),
+            shared=self._noun(metapath[0 if metapath[-1] == INTERACT else 1]),
+        )
+
+    def _template(self, metapath: Metapath) -> str:
+        """People's text only ever fills a template's fields: {1} and {2} are the inner nodes."""
+        first, second, *rest = metapath
+        if metapath == (INTERACT, INTERACT.reverse, INTERACT):
+            return "Because you {verb} {1}, and someone else who {verb} that also {verb} this."
+        if metapath == (INTERACT, DESCRIBED_BY, DESCRIBED_BY.reverse):
+            return "Because you {verb} {1}, and reviews of both talk about {2}."
+        if metapath == (MENTIONS, DESCRIBED_BY.reverse):
+            return "Because you wrote about {1}, and its reviews talk about that too."
+        if metapath == (MENTIONS, MENTIONS.reverse, INTERACT):
+            return "Because you wrote about {1}, and so did someone who {verb} it."
+        if first == INTERACT and rest == [second.reverse]:
+            if self._noun(second):
+                return "Because you {verb} {1}, which shares its {shared} ({2}) with it."
+            return "Because you {verb} {1}, and both are linked to {2} by “{links[1]}”."
+        if first == INTERACT and not rest:
+            return "Because you {verb} {1}, which is linked to it by “{links[1]}”."
+        if second == first.reverse and rest == [INTERACT] and self._noun(first):
+            return "Because you share your {shared} ({1}) with someone who {verb} it."
+        start = "you {verb} {1}" if first == INTERACT else "you are linked to {1} by “{links[0]}”"
+        middle = ", which is linked to {2} by “{links[1]}”" if rest else ""
+        end = "who {verb} it" if metapath[-1] == INTERACT else "which is linked to it by “{last}”"
+        return f"Because {start}{middle}, {end}."
+
+    def _noun(self, relation: Relation) -> str | None:
+        """What to call a relation's tail, if that can be told: "brand", "director"."""
+        alike = sum(r[::2] == relation[::2] for r in self.graph.relations)
+        if relation.tail not in _VAGUE_TYPES and alike == 1:
+            return relation.tail.replace("_", " ")
+        if relation.is_reverse:
+            return None
+        words = _words(relation).removeprefix("has ")
+        return _AGENTS.get(words) if _NOT_IN_A_NOUN & set(words.split()) else words
+
+
+def _words(relation: Relation) -> str:
+    """`film.film.directed_by` and `http://dbpedia.org/ontology/directedBy` give "directed by"."""
+    last = re.split(r"[./#:]", relation.name.removeprefix(REVERSE_PREFIX).rstrip("./#:"))[-1]
+    return re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", last).lower().strip() or relation.name

@@ -1,0 +1,176 @@
+import pytest
+import torch
+
+from kgxai.core.dataset import in_history
+from kgxai.core.protocols import ScoresOnly
+from kgxai.core.runtime import seeded
+from kgxai.graphs import ITEM, PathSet, count_paths, sample_paths
+from kgxai.graphs.paths import log_walk_probability
+from kgxai.students.credit import count_rivals, node_credit, reason_weights
+from kgxai.students.groups import InteractionGroups, TeacherGroups, own_review_aspects
+from kgxai.students.kprn import KPRN, KPRNSettings
+from kgxai.students.path_lstm import PathLSTM
+from tests.graphs.reference import Reference, all_pairs, generator, listed, random_graph
+from tests.helpers import build, write
+
+
+class Planted:
+    """A black box that likes the items which share one kind of thing with the user's."""
+
+    def __init__(self, graph, relation):
+        self.graph = graph
+        self.metapath = next(n for n, m in enumerate(graph.metapaths) if m[1].name == relation)
+
+    def score(self, users):
+        pairs = torch.cartesian_prod(users, torch.arange(self.graph.num_items)).T
+        return count_paths(self.graph, *pairs)[:, self.metapath].view(len(users), -1).float()
+
+
+@pytest.mark.parametrize(
+    ("relation", "settings"),
+    [("made_by", {}), ("belongs_to", {}), ("made_by", {"form": "plain"})],
+)
+def test_the_student_finds_the_reason_planted_in_a_teacher_that_only_scores(
+    models, relation, settings
+):
+    graph = models.graph
+    with seeded(0, models.device):
+        student = KPRN(graph, KPRNSettings(epochs=2, **settings))
+        student.distill(ScoresOnly(Planted(graph, relation)))
+    users = torch.arange(graph.num_users)
+    reasons = student.explain(users, student.preferred[:, 0], 1)
+    names = [graph.relations[r].name for r in reasons.relations[:, 0, 1]]
+    assert names.count(relation) / len(names) > 0.85
+
+
+def test_reasons_name_the_customers_planted_tastes(models, shop):
+    graph, users = models.graph, torch.arange(models.graph.num_users)
+    student = models.explainer("kprn", "pgpr")
+    reasons = student.explain(users, student.preferred[:, 0], 1)
+    fits = []
+    for user, inner in enumerate(reasons.interior[:, 0].tolist()):
+        kind, favourite = shop.tastes.loc[graph.node(user).id]
+        node = graph.node(inner[0])
+        fits.append(
+            favourite == (shop.products.at[node.id, kind] if node.type == ITEM else node.id)
+        )
+    assert sum(fits) / len(fits) > 0.85
+
+
+def test_sharing_prefixes_equals_an_lstm_over_each_path():
+    graph = random_graph(1)
+    paths = sample_paths(graph, *all_pairs(graph), 8)
+    with seeded(0, graph.device):
+        network = PathLSTM(graph, 6, 5)
+
+    plain = []
+    for nodes, relations in zip(paths.nodes, paths.relations, strict=True):
+        steps = torch.cat([relations[relations >= 0], torch.tensor([network.end])])
+        states, _ = network.lstm(network.inputs(nodes[nodes >= 0].long(), steps))
+        plain.append(network.head(states[[-1, -2]]))
+    fast, plain = network(paths.nodes, paths.relations), torch.cat(plain, 1)
+
+    assert (paths.relations[:, -1] < 0).any()
+    torch.testing.assert_close(fast, plain)
+    gradients = [
+        torch.autograd.grad(s.square().sum(), list(network.parameters())) for s in (fast, plain)
+    ]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+def test_the_pooled_score_estimates_the_sum_over_all_paths_whatever_the_cap():
+    graph = random_graph(3, users=12, items=15)
+    with seeded(0, graph.device):
+        whole, capped = KPRN(graph, KPRNSettings(cap=10_000)), KPRN(graph, KPRNSettings(cap=7))
+    capped.load_state_dict(whole.state_dict())
+    users, items = (column[:15] for column in all_pairs(graph))
+    assert count_paths(graph, users, items).sum(1).max() > 30
+    estimates = torch.stack([capped.pair_scores(users, items, seed).exp() for seed in range(150)])
+    torch.testing.assert_close(
+        estimates.mean(0), whole.pair_scores(users, items).exp(), rtol=0.1, atol=0
+    )
+
+
+def test_walk_probability_credit_and_rivals_agree_with_plain_loops():
+    graph = random_graph(5)
+    reference, (users, items) = Reference(graph), all_pairs(graph)
+    paths = sample_paths(graph, users, items, 12)
+    scores = torch.randn(len(paths), generator=generator(0))
+    preferred = torch.tensor([[3, 0, 5], [1, 2, -1], [6, 5, 4], [-1, -1, -1], [0, 1, 2]])
+
+    walks, credits, rivals = [], [], []
+    for user, item, own in zip(users.tolist(), items.tolist(), listed(paths), strict=True):
+        shares = scores[len(walks) : len(walks) + len(own)].softmax(0)
+        firsts = [nodes[1] for _, nodes in own]
+        lasts = [(nodes[-2], graph.metapaths[m][-1]) for m, nodes in own]
+        better = [*preferred[user].tolist(), item]
+        better = {j + graph.start[ITEM] for j in better[: better.index(item)] if j >= 0}
+        for (m, nodes), first, last in zip(own, firsts, lasts, strict=True):
+            degrees = [len(n) for n in map(reference.neighbours, nodes, graph.metapaths[m])]
+            walks.append(1 / torch.tensor(degrees).prod())
+            credits.append(
+                shares[[f == first for f in firsts]].sum()
+                * shares[[x == last for x in lasts]].sum()
+            )
+            rivals.append(len(better & set(reference.neighbours(*last))))
+
+    torch.testing.assert_close(log_walk_probability(graph, paths).exp(), torch.tensor(walks))
+    torch.testing.assert_close(node_credit(paths, scores).exp(), torch.tensor(credits))
+    assert count_rivals(graph, paths, preferred, users, items).tolist() == rivals
+    assert max(rivals) > 1
+
+
+def test_many_weak_paths_that_carry_the_score_beat_one_stronger_path():
+    nodes = torch.tensor([[0, 1, 2, 9], [0, 3, 4, 9], [0, 3, 5, 9], [0, 6, 7, 9]])
+    metapaths = torch.tensor([0, 1, 1, 1])
+    paths = PathSet(
+        torch.tensor([4]), metapaths, nodes, metapaths[:, None].expand(4, 3), torch.ones(4)
+    )
+    scores, no_penalty = torch.tensor([0.4, 0.25, 0.15, 0.2]).log(), torch.zeros(4)
+
+    # Credits along metapath 1 are 0.4 × 0.25, 0.4 × 0.15 and 0.2 × 0.2, and it carries 0.6.
+    weights = reason_weights(paths, scores, no_penalty, torch.ones(2)).exp()
+    assert weights.tolist() == pytest.approx([0.4, 0.6, 0.36, 0.24])
+    assert reason_weights(paths, scores, no_penalty, torch.tensor([0.9, 0.1])).argmax() == 0
+
+
+def test_negatives_have_a_path_and_are_neither_owned_nor_preferred(models):
+    graph = models.graph
+    with seeded(0, models.device):
+        source = TeacherGroups(graph, Planted(graph, "made_by"), top=20, negatives=4)
+        groups, held = source.draw(torch.arange(graph.num_users)), source.held_out()
+    listed_ = (groups.items[:, :, None] == source.preferred[groups.users][:, None]).any(2)
+    assert listed_[:, 0].all()
+    assert not listed_[:, 1:].any()
+    assert not in_history(graph, groups.users).gather(1, groups.items).any()
+    assert (
+        count_paths(graph, groups.users.repeat_interleave(4), groups.items[:, 1:].flatten())
+        .any(1)
+        .all()
+    )
+    keys = [g.users << 32 | g.items[:, 0] for g in (groups, held)]
+    assert len(keys[1]) > 500
+    assert not torch.isin(*keys).any()
+
+
+def test_vanilla_training_cannot_read_a_pairs_own_review(tmp_path):
+    interactions = "user item split\n" + "\n".join(
+        f"{p} train" for p in ("u a", "u b", "v a", "v b")
+    )
+    aspects = """
+        user item aspect sentiment
+        u    a    zoom   1
+        u    a    price  1
+        u    b    price  1
+        v    a    price  1
+    """
+    dataset = build(write(tmp_path, interactions=interactions, aspects=aspects), valid=0)[0]
+    graph, first = dataset.graph, torch.tensor([0])
+    assert [
+        graph.node(n).id for n in own_review_aspects(graph).blocked(first, first)[0].tolist()
+    ] == ["zoom"]
+    with seeded(0, graph.device):
+        groups = InteractionGroups(graph, dataset.held_out["valid"], 4).draw(first.repeat(5))
+    assert {graph.node(n).id for n in groups.blocked[groups.items[:, 0] == 0, 0].tolist()} == {
+        "zoom"
+    }

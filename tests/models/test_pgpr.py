@@ -1,0 +1,92 @@
+import pytest
+import torch
+
+from kgxai.core.ranking import top_items
+from kgxai.core.runtime import seeded
+from kgxai.graphs import ALL_ITEMS, ITEM, Mask
+from kgxai.teachers.pgpr import PGPR, PGPRSettings
+from kgxai.teachers.transe import affinity
+from kgxai.workflows.accuracy import validation_ndcg
+
+USERS = torch.arange(0, 450, 3)
+
+
+@pytest.fixture
+def pgpr(models):
+    return models.teacher("pgpr")
+
+
+def reached(pgpr, blocked=None):
+    paths, _ = pgpr.search(USERS, blocked)
+    table = torch.zeros((len(USERS), pgpr.graph.num_items), dtype=torch.bool)
+    table[paths.queries, paths.nodes[:, -1] - pgpr.graph.start[ITEM]] = True
+    return table
+
+
+def test_both_teachers_find_the_planted_tastes_that_popularity_misses(models):
+    rate = validation_ndcg(models.dataset)
+    floor = rate(models.teacher("popularity"))
+    assert rate(models.teacher("transe")) > 5 * floor
+    assert rate(models.teacher("pgpr")) > 5 * floor
+
+
+@pytest.mark.parametrize(("head", "gain"), [("embedding", 0.1), ("slots", 0.01)])
+def test_reinforce_raises_the_reward(models, head, gain):
+    settings = PGPRSettings(head=head, hidden=(64, 32), epochs=1, episodes=20_000, beam=(1, 1, 1))
+
+    def reward(model):
+        return model._rewards(USERS, model.search(USERS)[0]).mean()
+
+    with seeded(0, models.device):
+        model = PGPR(models.graph, settings, models.teacher("transe"))
+        before = reward(model)
+        model.fit(lambda _: 0.0)
+    assert reward(model) > before + gain
+
+
+def test_reached_items_come_first_and_each_tier_is_in_the_embeddings_order(pgpr):
+    scores, tier = pgpr.score(USERS), reached(pgpr)
+    g = affinity(pgpr.graph, pgpr.nodes, pgpr.relations, USERS)
+    order = scores.argsort(dim=1, descending=True)
+    steps = tier.gather(1, order).int().diff()
+    assert (steps <= 0).all()
+    assert (g.gather(1, order).diff()[steps == 0] < 1e-5).all()
+
+
+def test_an_items_mask_changes_that_items_score_alone(pgpr, models):
+    before = pgpr.score(USERS)
+    items = top_items(before, models.dataset.seen(USERS), 8)[:, -1]
+    interior = pgpr.explain(USERS, items, 1).interior[:, 0]
+    after = pgpr.masked(Mask.of(USERS, items, interior)).score(USERS)
+
+    rows = torch.arange(len(USERS))
+    lost = reached(pgpr)[rows, items] & ~reached(pgpr, interior)[rows, items]
+    assert lost.sum() > 10
+    assert (after != before).nonzero().tolist() == torch.stack([rows, items], 1)[lost].tolist()
+    assert (after <= before).all()
+    assert torch.equal(pgpr.score(USERS), before)
+
+
+def test_masking_a_users_whole_neighbourhood_leaves_the_embeddings_ranking(pgpr):
+    user = torch.tensor([3])
+    everything = torch.arange(pgpr.graph.num_nodes)[None]
+    scores = pgpr.masked(Mask.of(user, torch.tensor([ALL_ITEMS]), everything)).score(user)
+    assert torch.equal(scores, affinity(pgpr.graph, pgpr.nodes, pgpr.relations, user))
+
+
+def test_masking_by_zero_equals_a_search_with_those_embeddings_at_zero(pgpr, models):
+    def variant(embeddings):
+        model = PGPR(models.graph, pgpr.settings.model_copy(update={"masking": "zero"}), embeddings)
+        model.load_state_dict(pgpr.state_dict())
+        return model
+
+    transe, user = models.teacher("transe"), torch.tensor([5])
+    blocked = pgpr.search(user)[0].nodes[:1, 1:3]
+    zeroed = type(transe)(models.graph, transe.settings)
+    zeroed.load_state_dict(transe.state_dict())
+    zeroed.nodes.data[blocked[0]] = 0
+
+    masked, plain = variant(transe).search(user, blocked), variant(zeroed).search(user)
+    assert torch.equal(masked[0].nodes, plain[0].nodes)
+    torch.testing.assert_close(masked[1], plain[1])
+    assert not torch.equal(masked[0].nodes, pgpr.search(user)[0].nodes)

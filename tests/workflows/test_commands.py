@@ -1,0 +1,175 @@
+"""The commands on the generated shop, and the JSON that scripts rely on."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+import kgxai
+from kgxai.baselines.random import RandomExplainer
+from tests.helpers import BRIEF, TINY, run, run_json, write
+
+
+def test_build_graph_says_that_the_shop_is_generated(tmp_path):
+    assert "the data is generated" in run("build-graph", "-w", tmp_path).stdout
+    summary = run_json("build-graph", "-w", tmp_path)
+    assert [summary[key] for key in ("users", "items", "aspects", "triples")] == [450, 288, 12, 576]
+    assert set(summary["interactions"]) == {"train", "valid", "test"}
+
+
+def test_explain_gives_ranked_rows_with_named_reasons(trained, shop):
+    rows = run_json("explain", "--user", "u001", "--top", 7, "-w", trained)
+    assert [row["rank"] for row in rows] == list(range(1, 8))
+    assert [row["score"] for row in rows] == sorted((row["score"] for row in rows), reverse=True)
+    for row in rows:
+        assert 1 <= len(row["reasons"]) <= 5
+        best = row["reasons"][0]
+        ends = [(node["type"], node["id"]) for node in (best["nodes"][0], best["nodes"][-1])]
+        assert ends == [("user", "u001"), ("item", row["item"])]
+        assert len(best["relations"]) == len(best["nodes"]) - 1
+        assert row["text"].startswith("Because you")
+        assert best["nodes"][1]["name"] in row["text"]
+        assert row["name"] == shop.products.at[row["item"], "name"]
+
+    (one,) = run_json("explain", "--user", "u001", "--item", rows[4]["item"], "-w", trained)
+    assert (one["rank"], one["text"]) == (5, rows[4]["text"])
+
+
+def test_explain_all_streams_the_same_rows_to_a_file(trained, tmp_path):
+    common = "explain", "--all", "--top", 2, "--by", "random", "-w", trained
+    assert run(*common, "--out", tmp_path / "all.jsonl").exit_code == 0
+    rows = [json.loads(line) for line in (tmp_path / "all.jsonl").read_text().splitlines()]
+    assert len(rows) == 900
+    assert rows == run_json(*common)
+    assert [file.name for file in tmp_path.iterdir()] == ["all.jsonl"]
+
+
+def test_evaluate_puts_the_student_above_random_and_random_at_chance(trained):
+    result = run_json("evaluate", "--ranked-users", 60, "-w", trained)
+    student, random = result["explainers"]["kprn"], result["explainers"]["random"]
+    for metric in ("ngld", "apc", "aio", "spearman", "ndcg"):
+        assert student[metric] > random[metric], metric
+    assert random["aio"] == pytest.approx(20 * 20 / 276, abs=0.45)
+    assert random["spearman"] == pytest.approx(0, abs=0.03)
+    assert result["teacher"]["hr"] > 0.6 > 0.2 > result["popularity"]["hr"]
+
+    scrutiny = run_json("scrutinize", "-w", trained)
+    assert (scrutiny["apc"], scrutiny["random_apc"]) == (student["apc"], random["apc"])
+    assert 450 * 2 < scrutiny["cases"] == result["cases"] < 450 * 3
+
+
+def test_metrics_that_a_teacher_cannot_have_are_null(trained):
+    result = run_json("evaluate", "--teacher", "transe", "--by", "random", "-w", trained)
+    assert [result["explainers"]["random"][metric] for metric in ("ngld", "apc")] == [None, None]
+    assert "n/a" in run("evaluate", "--teacher", "transe", "--by", "random", "-w", trained).stdout
+
+
+def test_an_explainer_with_no_reasons_has_an_apc_of_exactly_zero(trained, monkeypatch):
+    explain = RandomExplainer.explain
+
+    def nothing(self, users, items, k):
+        reasons = explain(self, users, items, k)
+        reasons.nodes.fill_(-1)
+        return reasons
+
+    monkeypatch.setattr(RandomExplainer, "explain", nothing)
+    result = kgxai.scrutinize(by="random", workspace=trained)
+    assert (result.apc, result.fell, result.without_reason) == (0, 0, result.cases)
+
+
+@pytest.mark.parametrize("scope", ["item", "user"])
+def test_a_dislike_moves_its_item_down_and_stores_nothing(trained, scope):
+    case = kgxai.scrutinize(users=100, workspace=trained).largest_falls[0]
+    pair = "--user", case.user, "--item", case.item, "-w", trained
+    result = run_json("scrutinize", *pair, "--scope", scope)
+
+    assert result["rank_before"] == case.rank_before < result["rank_after"]
+    assert [reason["text"] for reason in result["masked"]] == [case.masked[0].text]
+    before, after = ([node["id"] for node in result[when]] for when in ("before", "after"))
+    assert before[case.rank_before - 1] == case.item != after[case.rank_before - 1]
+    if scope == "item":
+        assert [item for item in before if item != case.item] == after[:9]
+    assert run_json("explain", *pair)[0]["rank"] == case.rank_before
+    assert f"falls from place {case.rank_before}" in run("scrutinize", *pair).stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("explain --user u0001", "unknown user 'u0001'; the closest are 'u001'"),
+        ("explain --user u001 --item x", "unknown item 'x'"),
+        ("explain", "either --user"),
+        ("explain --all --top 0", "`top` must be at least 1"),
+        ("explain --all --out x.csv", "must end in .jsonl"),
+        ("explain --all --by sam", "unknown explainer 'sam'; choose from"),
+        ("distill --teacher pgrp --student kprn", "unknown teacher 'pgrp'; choose from pgpr"),
+        ("distill --teacher kprn --student pgpr", "'kprn' does not fit as the teacher"),
+        ("distill --teacher pgpr --student transe", "'transe' does not fit as the student"),
+        ("distill --teacher pgpr --student kprn --set epohcs=1", "the closest are 'epochs'"),
+        ("distill --teacher pgpr --student kprn --set epochs=-1", "greater than 0"),
+        ("distill --teacher pgpr --student kprn --set pgpr.beam=1,2", "pgpr setting beam"),
+        ("distill --teacher transe --student kprn --set pgpr.epochs=1", "choose from kprn, transe"),
+        ("train pgpr --set epochs", "name=value"),
+        ("train pgpr --seed -1", "the seed must be"),
+        ("train kprn", "kgxai distill"),
+        ("scrutinize --teacher transe", "a teacher that can be masked: pgpr"),
+        ("scrutinize --user u001", "both --user and --item"),
+        ("build-graph nowhere", "nowhere does not exist"),
+        ("build-graph --set test=1.5", "a share below 1 or a whole number"),
+    ],
+)
+def test_bad_input_gets_its_cause_and_fix(trained, arguments, message):
+    result = run(*arguments.split(), "-w", trained, "--json")
+    assert result.exit_code in (1, 2)
+    assert message in result.stderr
+    assert result.stdout == ""
+
+
+def test_cuda_without_a_gpu_is_refused(trained, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    result = run("scrutinize", "--device", "cuda", "-w", trained)
+    assert result.exit_code == 2
+    assert "use --device cpu" in result.stderr
+
+
+def test_a_tiny_graph_with_hostile_names_runs_through_and_they_stay_text(tmp_path):
+    names = "type id name \n item bag [bold]{0}\x1b[2J \n item 007 {verb}"
+    kgxai.build_graph(write(tmp_path / "data", **TINY | {"names": names}), workspace=tmp_path / "w")
+    kgxai.distill("pgpr", "kprn", workspace=tmp_path / "w", settings=BRIEF)
+
+    for command in ("explain", "scrutinize"):
+        shown = run(command, "--user", "ann", "--item", "bag", "-w", tmp_path / "w").stdout
+        assert "[bold]{0}\\x1b[2J" in shown
+        assert "Because you chose {verb}" in shown or command == "scrutinize"
+    assert (
+        "already has item 'lens'"
+        in run("explain", "--user", "ann", "--item", "lens", "-w", tmp_path / "w").stderr
+    )
+    assert run_json("scrutinize", "-w", tmp_path / "w")["apc"] is None
+    assert run_json("evaluate", "--by", "kprn-vanilla", "-w", tmp_path / "w")["teacher"]["hr"] == 1
+
+
+def test_a_graph_without_paths_is_refused_before_training(tmp_path):
+    source = write(tmp_path / "data", interactions="user item \n a x \n b y")
+    kgxai.build_graph(source, workspace=tmp_path / "w")
+    result = run("distill", "--teacher", "pgpr", "--student", "kprn", "-w", tmp_path / "w")
+    assert "add triples or aspects" in result.stderr
+    assert not (tmp_path / "w" / "models").exists()
+
+
+def test_the_same_seed_gives_the_same_models(tmp_path):
+    def fingerprint(name, seed):
+        kgxai.build_graph(workspace=tmp_path / name)
+        return kgxai.distill(
+            "pgpr", "kprn", workspace=tmp_path / name, settings=BRIEF, seed=seed
+        ).fingerprint
+
+    assert fingerprint("a", 1) == fingerprint("b", 1) != fingerprint("c", 2)
+
+
+def test_help_imports_nothing_heavy():
+    code = (
+        "import sys, kgxai.cli; print({'torch', 'numpy', 'pandas', 'pydantic'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

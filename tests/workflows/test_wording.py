@@ -1,0 +1,55 @@
+import pytest
+import torch
+
+from kgxai.baselines.random import RandomExplainer
+from kgxai.workflows.wording import Wording
+from tests.helpers import build, write
+
+
+@pytest.mark.parametrize(
+    ("triples", "metapath", "sentence"),
+    [
+        (
+            "item a film.film.directed_by entity kay \n item b film.film.directed_by entity kay",
+            "",
+            "Because you watched Alien, which shares its director (kay) with it.",
+        ),
+        (
+            "item a made_by brand Acme \n item b made_by brand Acme",
+            "",
+            "Because you watched Alien, which shares its brand (Acme) with it.",
+        ),
+        (
+            "item a alsoBought entity x \n item b alsoBought entity x",
+            "",
+            "Because you watched Alien, and both are linked to x by “also bought”.",
+        ),
+        (
+            "item a sequel item b",
+            "",
+            "Because you watched Alien, which is linked to it by “sequel”.",
+        ),
+        (
+            "user u lives_in city Oslo \n user v lives_in city Oslo",
+            "",
+            "Because you share your city (Oslo) with someone who watched it.",
+        ),
+        ("user u friend user v", "", "Because you are linked to v by “friend”, who watched it."),
+        (
+            "item a cites paper x \n item b mocks paper x",
+            "interact,cites,rev_mocks",
+            "Because you watched Alien, which is linked to x by “cites”, "
+            "which is linked to it by “mocks”.",
+        ),
+    ],
+)
+def test_a_path_reads_as_a_sentence_with_names(tmp_path, triples, metapath, sentence):
+    folder = write(
+        tmp_path,
+        interactions="user item \n u a \n v b",
+        triples=f"head_type head relation tail_type tail \n {triples}",
+        names="type id name \n item a Alien",
+    )
+    dataset = build(folder, verb="watched", **({"metapaths": metapath} if metapath else {}))[0]
+    reasons = RandomExplainer(dataset.graph).explain(torch.tensor([0]), torch.tensor([1]), 5)
+    assert [reason.text for reason in Wording(dataset).reasons(reasons)[0]] == [sentence]
