@@ -79,8 +79,8 @@ def _walks(graph: Graph, scale: int) -> Callable[[], int]:
 
 
 def _enumeration(graph: Graph, scale: int) -> Callable[[], int]:
-    users, chunk = _users(graph, 5000 * scale), 2**20 * scale**2
-    return lambda: sum(map(len, paths_from(graph, users, graph.metapaths[-1], chunk=chunk)))
+    users = _users(graph, 5000 * scale)
+    return lambda: sum(map(len, paths_from(graph, users, graph.metapaths[-1])))
 
 
 def _sampling(graph: Graph, scale: int) -> Callable[[], int]:

@@ -44,4 +44,4 @@ def report(title: str, unit: str, measured: Mapping[str, list[float]]) -> None:
         median = statistics.median(values)
         ratio = f"  ratio {ours / median:,.1f}x" if place else ""
         spread = f"({min(values):,.0f} to {max(values):,.0f})"
-        print(f"  {name:<22}{median:>16,.0f} {unit}/s  {spread}{ratio}", flush=True)
+        print(f"  {name:<24}{median:>16,.0f} {unit}/s  {spread}{ratio}", flush=True)

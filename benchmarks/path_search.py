@@ -5,6 +5,7 @@ python -m benchmarks.path_search DATA/amazon-beauty-kg
 
 import argparse
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import networkx as nx
@@ -18,11 +19,12 @@ from kgxai.data.plain import read_plain
 from kgxai.graphs import ITEM, Graph, Metapath, enumerate_paths, paths_from, random_walks
 from kgxai.graphs._dgl import dgl
 from kgxai.graphs.csr import offsets
-from kgxai.graphs.paths import CHUNK
 
 
-def torch_join(graph: Graph, prefixes: list[Tensor], metapath: Metapath) -> Iterator[list[Tensor]]:
-    """Yield every path as int32 columns, a frontier at a time, in chunks like the kernel's."""
+def torch_join(
+    graph: Graph, prefixes: list[Tensor], metapath: Metapath, chunk: int = 2**17
+) -> Iterator[list[Tensor]]:
+    """Yield every path as int32 columns, a frontier at a time, about `chunk` at once."""
     if not metapath:
         yield prefixes
         return
@@ -30,7 +32,7 @@ def torch_join(graph: Graph, prefixes: list[Tensor], metapath: Metapath) -> Iter
     rows = row_base[graph.number(metapath[0])] + prefixes[-1]
     low, degrees = indptr[rows], indptr[rows + 1] - indptr[rows]
     bounds = offsets(degrees)
-    cuts = torch.searchsorted(bounds[:-1], torch.arange(0, bounds[-1] + CHUNK, CHUNK)).tolist()
+    cuts = torch.searchsorted(bounds[:-1], torch.arange(0, bounds[-1] + chunk, chunk)).tolist()
     for part in map(slice, cuts, cuts[1:]):
         owner = torch.repeat_interleave(degrees[part])
         shifts = low[part] - offsets(degrees[part])[:-1].int()
@@ -42,7 +44,7 @@ def torch_join(graph: Graph, prefixes: list[Tensor], metapath: Metapath) -> Iter
             fresh &= nodes != column
         kept = fresh.nonzero()[:, 0]
         longer = [column.index_select(0, kept) for column in (*columns, nodes)]
-        yield from torch_join(graph, longer, metapath[1:])
+        yield from torch_join(graph, longer, metapath[1:], chunk)
 
 
 def networkx_paths(hops: list[nx.DiGraph], users: Iterable[int]) -> Iterator[list[tuple[int, ...]]]:
@@ -85,11 +87,15 @@ def walks(graph: Graph, count: int) -> None:
 def from_users(graph: Graph, count: int) -> None:
     users = sample_users(torch.arange(graph.num_users), count)
     exported = [as_networkx(graph, metapath) for metapath in graph.metapaths]
+
+    def joined(chunk: int) -> int:
+        parts = (p for m in graph.metapaths for p in torch_join(graph, [users.int()], m, chunk))
+        return sum(len(columns[0]) for columns in parts)
+
     jobs = {
         "kgxai": lambda: sum(len(p) for m in graph.metapaths for p in paths_from(graph, users, m)),
-        "torch frontier join": lambda: sum(
-            len(p[0]) for m in graph.metapaths for p in torch_join(graph, [users.int()], m)
-        ),
+        # Which size suits the join depends on the machine's caches and threads.
+        **{f"torch join, chunk 2^{n}": partial(joined, 2**n) for n in (17, 19)},
         "networkx (1 thread)": lambda: sum(
             len(p) for hops in exported for p in networkx_paths(hops, users.tolist())
         ),
@@ -138,7 +144,7 @@ def main() -> None:
     parser.add_argument("source", type=Path, help="a folder in the plain layout")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--walks", type=int, default=2_000_000)
-    parser.add_argument("--users", type=int, default=200, help="users whose paths are listed")
+    parser.add_argument("--users", type=int, default=500, help="users whose paths are listed")
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
     graph = build_dataset(read_plain(arguments.source))[0].graph

@@ -60,6 +60,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", nargs="?", help="a folder in the plain layout; none: the shop")
     parser.add_argument("--workspace", help="keep the models here, so that a run can be resumed")
+    parser.add_argument("--users", default="5000", help="users sampled to measure quality")
     parser.add_argument("--seed", default="0")
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
@@ -67,7 +68,7 @@ def main() -> None:
     options = "--seed", arguments.seed, "--device", arguments.device
     with tempfile.TemporaryDirectory() as scratch:
         three_commands(arguments.source, arguments.workspace or scratch, *options)
-        quality(arguments.workspace or scratch, *options)
+        quality(arguments.workspace or scratch, "--users", arguments.users, *options)
 
 
 if __name__ == "__main__":

@@ -41,7 +41,11 @@ def offsets(counts: Tensor) -> Tensor:
     >>> offsets(torch.tensor([2, 0, 1])).tolist()
     [0, 2, 2, 3]
     """
-    return torch.nn.functional.pad(counts.cumsum(0), (1, 0))
+    # Padding would wake torch's threads, which then spin on the cores that the kernels need.
+    bounds = counts.new_empty(len(counts) + 1)
+    bounds[0] = 0
+    torch.cumsum(counts, 0, out=bounds[1:])
+    return bounds
 
 
 def expand(counts: Tensor) -> tuple[Tensor, Tensor]:

@@ -16,8 +16,8 @@ from kgxai.graphs.hashing import hash32
 from kgxai.graphs.metapaths import metapath_table
 from kgxai.graphs.schema import ITEM, USER, Relation
 
-# Paths held at once while streaming: 16 MB of node numbers.
-CHUNK = 2**20
+# Paths held at once while streaming. On the CPU, 2 MB of node numbers stay in the cache.
+_PAIR_CHUNK, _CHUNK = 2**20, {"cpu": 2**17, "cuda": 2**24}
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,12 @@ def sample_paths(
 
 
 def enumerate_paths(
-    graph: Graph, users: Tensor, items: Tensor, *, blocked: Tensor | None = None, chunk: int = CHUNK
+    graph: Graph,
+    users: Tensor,
+    items: Tensor,
+    *,
+    blocked: Tensor | None = None,
+    chunk: int = _PAIR_CHUNK,
 ) -> Iterator[PathSet]:
     """Yield every path between the pairs, at most `chunk` at a time, however many a pair has."""
     query = _PairQuery(graph, users, items, blocked)
@@ -118,28 +123,33 @@ def paths_from(
     metapath: Sequence[Relation],
     *,
     blocked: Tensor | None = None,
-    chunk: int = CHUNK,
+    chunk: int | None = None,
 ) -> Iterator[Tensor]:
     """Yield every path from `starts` along a metapath of any length, as [paths, hops + 1] nodes.
 
     A batch has at most `chunk` paths, plus those that leave one node.
     """
     relations = relation_numbers(graph, metapath)
-    backend = kernels.for_device(graph.device)
+    backend, size = kernels.for_device(graph.device), chunk or _CHUNK[graph.device.type]
 
     def extend(prefixes: Tensor, hidden: Tensor) -> Iterator[Tensor]:
-        relation = relations[len(prefixes) - 1]  # prefixes: [nodes so far, paths]
-        counts = backend.count_steps(graph.csr, prefixes, relation, hidden)
+        *taken, hop = metapath[: len(prefixes)]  # prefixes: [nodes so far, paths]
+        alike = [relation.head for relation in (*taken, hop)].count(hop.tail)
+        turns_back = taken[-1:] == [hop.reverse] and alike == 1 and not hidden.shape[1]
+        step = graph.csr, prefixes, relations[len(taken)], hidden, turns_back
+        counts = backend.count_steps(*step)
         bounds = offsets(counts)
-        targets = torch.arange(0, int(bounds[-1]) + chunk, chunk, device=graph.device)
+        targets = torch.arange(0, int(bounds[-1]) + size, size, device=graph.device)
         cuts = torch.searchsorted(bounds[:-1], targets).unique().tolist()
-        for first, last in pairwise(cuts):
-            longer = backend.write_steps(graph.csr, prefixes, relation, hidden, bounds, first, last)
-            if len(longer) <= len(relations):
-                yield from extend(
-                    longer, hidden[first:last].repeat_interleave(counts[first:last], 0)
-                )
-            elif longer.numel():
+        batches = backend.write_steps(*step, bounds, cuts)
+        for (first, last), longer in zip(pairwise(cuts), batches, strict=True):
+            if len(taken) + 1 < len(relations):
+                if hidden.shape[1]:
+                    rows = hidden[first:last].repeat_interleave(counts[first:last], 0)
+                else:
+                    rows = hidden.new_empty((longer.shape[1], 0))
+                yield from extend(longer, rows)
+            elif longer.shape[1]:
                 yield longer.T
 
     nodes = node_numbers(graph, metapath[0].head, starts)

@@ -10,35 +10,40 @@ from kgxai.graphs import ASPECT, ITEM, USER
 
 # fmt: off
 _BRANDS = (
-    "Alder", "Brisk", "Cobalt", "Dune", "Ember", "Fjord",
-    "Garnet", "Halo", "Indigo", "Juniper", "Kestrel", "Lumen",
+    "Alder", "Brisk", "Cobalt", "Dune", "Ember", "Fjord", "Garnet", "Halo", "Indigo", "Juniper",
+    "Kestrel", "Lumen", "Maple", "Nimbus", "Onyx", "Pebble", "Quill", "Rowan", "Sable", "Tundra",
 )
 # Each category, and what one of its products is called.
 _CATEGORIES = {
-    "Cameras": "Camera", "Drones": "Drone", "E-readers": "E-reader", "Headphones": "Headset",
-    "Keyboards": "Keyboard", "Laptops": "Laptop", "Phones": "Phone", "Projectors": "Projector",
-    "Radios": "Radio", "Speakers": "Speaker", "Tablets": "Tablet", "Watches": "Watch",
+    "Blenders": "Blender", "Cameras": "Camera", "Drones": "Drone", "E-readers": "E-reader",
+    "Fans": "Fan", "Headphones": "Headset", "Kettles": "Kettle", "Keyboards": "Keyboard",
+    "Lamps": "Lamp", "Laptops": "Laptop", "Monitors": "Monitor", "Phones": "Phone",
+    "Printers": "Printer", "Projectors": "Projector", "Radios": "Radio", "Routers": "Router",
+    "Speakers": "Speaker", "Tablets": "Tablet", "Toasters": "Toaster", "Watches": "Watch",
 }
 # Each aspect, with a word of praise and one of blame.
 _ASPECTS = {
     "battery life": ("long", "short"), "build quality": ("solid", "flimsy"),
-    "charging": ("fast", "slow"), "design": ("elegant", "clumsy"),
-    "manual": ("clear", "confusing"), "price": ("fair", "steep"),
+    "cable": ("sturdy", "frayed"), "charging": ("fast", "slow"),
+    "colour": ("lovely", "dull"), "delivery": ("prompt", "late"),
+    "design": ("elegant", "clumsy"), "finish": ("neat", "rough"),
+    "manual": ("clear", "confusing"), "noise level": ("low", "high"),
+    "packaging": ("tidy", "wasteful"), "power use": ("modest", "heavy"),
+    "price": ("fair", "steep"), "remote control": ("handy", "awkward"),
     "setup": ("easy", "fiddly"), "size": ("compact", "bulky"),
     "software": ("smooth", "buggy"), "support": ("helpful", "useless"),
     "warranty": ("generous", "stingy"), "weight": ("light", "heavy"),
 }
 # fmt: on
-_MODELS = ("Mini", "Pro")
 _SENTENCES = (
     "The {aspect} is {opinion}.",
     "I found the {aspect} really {opinion}.",
     "After a month I can say that the {aspect} is {opinion}.",
 )
 _TASTES = ("brand", "category", ASPECT)
-_USERS = 450
-_PURCHASES = (10, 17)
-_LOYALTY = 0.8  # the share of a customer's purchases that follow their taste
+_USERS = 300
+_PURCHASES = (7, 12)
+_LOYALTY = 0.9  # the share of a customer's purchases that follow their taste
 _FIRST_DAY, _YEAR = 1_704_067_200, 365 * 86_400  # 2024
 
 
@@ -96,13 +101,12 @@ def generate_shop(seed: int = 0) -> Shop:
 
 
 def _products(rng: np.random.Generator) -> pd.DataFrame:
-    """Every brand makes every model in every category. Each has one strong aspect and one flaw."""
+    """Every brand makes one product in every category. Each has one strong aspect and one flaw."""
     products = pd.DataFrame(
         [
-            (f"{brand} {noun} {model}", brand, category)
+            (f"{brand} {noun}", brand, category)
             for brand in _BRANDS
             for category, noun in _CATEGORIES.items()
-            for model in _MODELS
         ],
         columns=["name", "brand", "category"],
     )

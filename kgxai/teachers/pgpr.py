@@ -29,6 +29,7 @@ from kgxai.teachers.transe import TransE, affinity
 
 _DISCOUNT = 0.99
 _FEWEST_ACTIONS_TO_DROP = 5
+_MOST_WALKS_PER_USER = 20
 # Searches run at once. Each holds one row for each path of its beam.
 _SEARCHES = {"cpu": 2048, "cuda": 2**16}
 
@@ -50,7 +51,7 @@ class PGPRSettings(TrainingSettings):
         0.5, ge=0, lt=1, description="share of actions hidden in training"
     )
     entropy: NonNegativeFloat = Field(0.001, description="weight of the policy's entropy")
-    episodes: PositiveInt = Field(16384, description="walks in an epoch")
+    episodes: PositiveInt = Field(16384, description="walks in an epoch, at most 20 for each user")
     batch: PositiveInt = Field(256, description="walks in a step")
     masking: Literal["remove", "zero"] = Field(
         "remove", description="a masked node is closed (`remove`) or its embedding is 0 (`zero`)"
@@ -140,7 +141,8 @@ class PGPR(nn.Module):
 
     def fit(self, validate: Validation) -> Training:
         def losses() -> Iterator[Tensor]:
-            users = torch.randint(self.graph.num_users, (self.settings.episodes,))
+            walks = min(self.settings.episodes, _MOST_WALKS_PER_USER * self.graph.num_users)
+            users = torch.randint(self.graph.num_users, (walks,))
             for batch in users.to(self.graph.device).split(self.settings.batch):
                 yield self._episode_loss(batch)
 

@@ -20,6 +20,7 @@ from kgxai.graphs import (
 )
 from kgxai.graphs.paths import spread_evenly
 from tests.graphs.reference import (
+    FRIEND,
     METAPATHS,
     SEQUEL,
     TAGGED,
@@ -104,10 +105,14 @@ def test_a_pairs_sample_depends_on_neither_the_other_pairs_nor_the_threads(threa
     assert together != listed(sample_paths(graph, users, items, 4, seed=6))
 
 
-@given(seeds, st.sampled_from([*METAPATHS, (*METAPATHS[0], SEQUEL)]), st.sampled_from([2, 1000]))
+@given(
+    seeds,
+    st.sampled_from([*METAPATHS, (*METAPATHS[0], SEQUEL), (FRIEND, *METAPATHS[0])]),
+    st.sampled_from([2, 1000]),
+)
 def test_all_paths_from_a_user_agree_with_networkx(seed, metapath, chunk):
     graph = random_graph(seed)
-    users, blocked = torch.arange(5), random_blocked(graph, 5, seed, seed % 4)
+    users, blocked = torch.arange(5), random_blocked(graph, 5, seed, seed % 2 * 3)
     parts = paths_from(graph, users, metapath, blocked=blocked, chunk=chunk)
     reference = Reference(graph)
     assert [tuple(path) for part in parts for path in part.tolist()] == [
@@ -117,12 +122,21 @@ def test_all_paths_from_a_user_agree_with_networkx(seed, metapath, chunk):
     ]
 
 
+def test_rows_longer_than_a_vector_are_written_whole():
+    graph = random_graph(2, users=3, items=70)
+    found = torch.cat(list(paths_from(graph, torch.tensor([0]), METAPATHS[0])))
+    assert list(map(tuple, found.tolist())) == Reference(graph).starting_at(0, METAPATHS[0])
+    assert found[:, :3].unique(dim=0, return_counts=True)[1].max() > 32
+
+
 def test_threads_write_the_same_paths_as_one(threads):
     graph = random_graph(2, users=60, items=150)
     found = []
     for count in (1, 3):
         threads(count)
-        found.append(torch.cat(list(paths_from(graph, torch.arange(60), METAPATHS[1]))))
+        found.append(
+            torch.cat(list(paths_from(graph, torch.arange(60), METAPATHS[1], chunk=10_000)))
+        )
     assert len(found[0]) > 200_000
     assert torch.equal(*found)
 

@@ -4,6 +4,8 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -45,11 +47,16 @@ def test_every_launch_compiles_for_sm_90(monkeypatch):
         signature = types | dict.fromkeys(sizes, "constexpr")
         launches[kernel.__name__, str(signature), str(sizes)] = ASTSource(kernel, signature, sizes)
 
+    def both(launcher, twin, *arguments):
+        if isinstance(result := launcher(*arguments), Iterator):
+            list(result)
+        return twin(*arguments)
+
     for module in (cuda.actions, cuda.pairs, cuda.steps, cuda.walks):
         monkeypatch.setattr(module, "launch", record)
     for name in cuda.__all__:
         twins = getattr(cuda, name), getattr(cpu, name)
-        monkeypatch.setattr(cpu, name, lambda *a, twins=twins: [twin(*a) for twin in twins][1])
+        monkeypatch.setattr(cpu, name, partial(both, *twins))
     kernel_results(power_law_graph(30, 40, 12, 9), queries=5, limit=250)
 
     assert len({name for name, _, _ in launches}) == 5

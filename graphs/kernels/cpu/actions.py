@@ -38,7 +38,7 @@ def prune_actions(
 def action_dots(queries: Tensor, embeddings: Tensor, nodes: Tensor) -> Tensor:
     """Return queries[p] · embeddings[nodes[p, a]], and 0 where the node is -1."""
     out = empty(tuple(nodes.shape), np.float32)
-    run(_dots, len(nodes), _GRAIN, queries, embeddings, nodes, out)
+    run(_dots, len(nodes), _GRAIN, queries.detach(), embeddings, nodes, out)
     return out
 
 

@@ -1,7 +1,8 @@
 """How the Numba kernels are compiled and spread over threads, and the searches they share."""
 
 import os
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
@@ -22,17 +23,26 @@ _PIECES_PER_THREAD = 4
 
 
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
+def _pool(process: int, helpers: int) -> ThreadPoolExecutor:
     """One pool for each process: threads do not survive a fork."""
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="kgxai")
+    return ThreadPoolExecutor(helpers, thread_name_prefix="kgxai")
+
+
+def _helpers() -> ThreadPoolExecutor:
+    return _pool(os.getpid(), max(1, torch.get_num_threads() - 1))
+
+
+def arrays(*arguments: object) -> list[object]:
+    """Replace tensors by the arrays that share their memory."""
+    return [a.numpy() if isinstance(a, torch.Tensor) else a for a in arguments]
 
 
 def run(function: Callable[..., None], size: int, grain: int, *arguments: object) -> None:
     """Call `function(first, last, *arguments)` over `range(size)`, on torch's thread count.
 
-    No piece is smaller than `grain`. Tensors are passed as the arrays that share their memory.
+    No piece is smaller than `grain`.
     """
-    plain = [a.detach().numpy() if isinstance(a, torch.Tensor) else a for a in arguments]
+    plain = arrays(*arguments)
     threads = max(1, min(torch.get_num_threads(), size // grain))
     if threads == 1:
         function(0, size, *plain)
@@ -44,10 +54,22 @@ def run(function: Callable[..., None], size: int, grain: int, *arguments: object
         for first in firsts:
             function(first, min(size, first + step), *plain)
 
-    helpers = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
+    helpers = [_helpers().submit(work) for _ in range(threads - 1)]
     work()
     for helper in helpers:
         helper.result()
+
+
+def stream(jobs: Sequence[Callable[[], Array]]) -> Iterator[Array]:
+    """Yield the jobs' results in order. Threads take turns, and work two turns ahead at most."""
+    threads, pool = torch.get_num_threads(), _helpers()
+    waiting: deque[Callable[[], Array]] = deque()
+    for number, job in enumerate(jobs):
+        waiting.append(pool.submit(job).result if number % threads else job)
+        if len(waiting) > 2 * threads:
+            yield waiting.popleft()()
+    while waiting:
+        yield waiting.popleft()()
 
 
 def empty(shape: tuple[int, ...], dtype: type = np.int32) -> torch.Tensor:

@@ -1,19 +1,42 @@
-"""Extending paths by one hop, to every neighbour that is neither blocked nor already on them."""
+"""Extending paths by one hop, to every neighbour that is neither blocked nor already on them.
+
+`turns_back` promises that each path's last node but one is the only neighbour to leave out, as on
+the last hop of `interact,r,rev_r` without a mask. No row then needs to be searched.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from kgxai.graphs.csr import CSR
-from kgxai.graphs.kernels.cpu.common import Array, empty, find, inline, kernel, run, span
+from kgxai.graphs.kernels.cpu.common import (
+    Array,
+    arrays,
+    empty,
+    find,
+    inline,
+    kernel,
+    run,
+    span,
+    stream,
+)
+from kgxai.graphs.kernels.cpu.vectors import LANES, copy_without, fill, prefetch
 
-_GRAIN = 512
+_GRAIN = 2**18
+_AHEAD = 6  # prefixes; rows lie far apart, so each would otherwise wait for memory
 
 
-def count_steps(csr: CSR, prefixes: Tensor, relation: int, blocked: Tensor) -> Tensor:
+def count_steps(
+    csr: CSR, prefixes: Tensor, relation: int, blocked: Tensor, turns_back: bool
+) -> Tensor:
     """Return how many ways each column of `prefixes` ([nodes so far, paths]) can go on."""
     counts = empty((prefixes.shape[1],), np.int64)
-    base = int(csr.row_base[relation])
-    run(_count, len(counts), 8 * _GRAIN, csr.indptr, csr.indices, base, prefixes, blocked, counts)
+    step = *csr, relation, prefixes, blocked, turns_back
+    run(_count, len(counts), _GRAIN if turns_back else _GRAIN // 64, *step, counts)
     return counts
 
 
@@ -22,17 +45,15 @@ def write_steps(
     prefixes: Tensor,
     relation: int,
     blocked: Tensor,
+    turns_back: bool,
     bounds: Tensor,
-    first: int,
-    last: int,
-) -> Tensor:
-    """Return the extensions of prefixes `first` to `last`; `bounds` are the counts' offsets."""
-    out = empty((len(prefixes) + 1, int(bounds[last] - bounds[first])))
-    base = int(csr.row_base[relation])
-    arguments = csr.indptr, csr.indices, base, prefixes, blocked, bounds, first, out
-    # Threads share the output equally, not the prefixes: a hub's prefix has far more to write.
-    run(_write, out.shape[1], 64 * _GRAIN, *arguments)
-    return out
+    cuts: list[int],
+) -> Iterator[Tensor]:
+    """Yield the extensions of the prefixes between each two `cuts`, given the counts' offsets."""
+    step = arrays(*csr, relation, prefixes, blocked, turns_back, bounds)
+    # Each thread writes whole batches, which are small enough to stay in its own core's cache.
+    batches = stream([partial(_write, first, last, *step) for first, last in pairwise(cuts)])
+    return map(torch.from_numpy, batches)
 
 
 @inline
@@ -61,11 +82,19 @@ def _count(
     last: int,
     indptr: Array,
     indices: Array,
-    base: int,
+    row_base: Array,
+    relation: int,
     prefixes: Array,
     blocked: Array,
+    turns_back: bool,
     counts: Array,
 ) -> None:
+    base = row_base[relation]
+    if turns_back:
+        for path in range(first, last):
+            row = base + prefixes[-1, path]
+            counts[path] = indptr[row + 1] - indptr[row] - 1
+        return
     gaps = np.empty(len(prefixes) + blocked.shape[1], np.int64)
     for path in range(first, last):
         low, high = span(indptr, base + prefixes[-1, path])
@@ -78,32 +107,45 @@ def _write(
     last: int,
     indptr: Array,
     indices: Array,
-    base: int,
+    row_base: Array,
+    relation: int,
     prefixes: Array,
     blocked: Array,
+    turns_back: bool,
     bounds: Array,
-    origin: int,
-    out: Array,
-) -> None:
-    """Write the extensions of the prefixes whose output begins in `range(first, last)`."""
-    gaps = np.empty(len(prefixes) + blocked.shape[1] + 1, np.int64)
-    shift, depth = bounds[origin], len(prefixes)
-    for path in range(
-        np.searchsorted(bounds, shift + first), np.searchsorted(bounds, shift + last)
-    ):
-        # Unsigned offsets spare Numba's check for negative indices, which stops vectorisation.
-        at, size = np.uint64(bounds[path] - shift), np.uint64(bounds[path + 1] - bounds[path])
-        if size == 0:
-            continue
+) -> Array:
+    base, shift, depth = row_base[relation], bounds[first], len(prefixes)
+    total = bounds[last] - shift
+    out = np.empty((depth + 1, total), np.int32)
+    if turns_back:
+        for path in range(first, last):
+            at, size = bounds[path] - shift, bounds[path + 1] - bounds[path]
+            start, before, here = prefixes[0, path], prefixes[-2, path], prefixes[-1, path]
+            low = indptr[base + here]
+            soon = indptr[base + prefixes[-1, min(path + _AHEAD, prefixes.shape[1] - 1)]]
+            for line in range(4):
+                prefetch(indices, soon + line * LANES)
+            for n in range(0, size, LANES):
+                fill(out, at + n, size - n, start)
+                fill(out, (depth - 2) * total + at + n, size - n, before)
+                fill(out, (depth - 1) * total + at + n, size - n, here)
+                copy_without(out, depth * total + at + n, size - n, indices, low + n, before)
+                for column in range(1, depth - 2):
+                    fill(out, column * total + at + n, size - n, prefixes[column, path])
+        return out
+
+    gaps = np.empty(depth + blocked.shape[1] + 1, np.int64)
+    for path in range(first, last):
+        at, size = bounds[path] - shift, bounds[path + 1] - bounds[path]
         for column in range(depth):
-            node = prefixes[column, path]
-            for n in range(size):
-                out[column, at + np.uint64(n)] = node
+            for n in range(0, size, LANES):
+                fill(out, column * total + at + n, size - n, prefixes[column, path])
         low, high = span(indptr, base + prefixes[-1, path])
         skipped = _gaps(indices, low, high, prefixes, blocked, path, gaps)
         gaps[skipped] = high
         for gap in range(skipped + 1):
-            source, size = np.uint64(low), np.uint64(gaps[gap] - low)
-            for n in range(size):
-                out[depth, at + np.uint64(n)] = indices[source + np.uint64(n)]
-            at, low = at + size, gaps[gap] + 1
+            # Unsigned offsets spare Numba's check for negative indices, which stops vectorisation.
+            for edge in range(low, gaps[gap]):
+                out[depth, np.uint64(at + edge - low)] = indices[np.uint64(edge)]
+            at, low = at + gaps[gap] - low, gaps[gap] + 1
+    return out

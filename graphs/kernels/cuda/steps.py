@@ -1,5 +1,8 @@
 """Extending paths by one hop: one program for each prefix, one lane for each neighbour."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+
 import torch
 import triton
 import triton.language as tl
@@ -11,7 +14,9 @@ from kgxai.graphs.kernels.cuda.common import among, launch
 _BLOCK = 128
 
 
-def count_steps(csr: CSR, prefixes: Tensor, relation: int, blocked: Tensor) -> Tensor:
+def count_steps(
+    csr: CSR, prefixes: Tensor, relation: int, blocked: Tensor, turns_back: bool
+) -> Tensor:
     counts = torch.empty(prefixes.shape[1], dtype=torch.long, device=csr.device)
     arguments = _arguments(csr, prefixes, relation, blocked)
     launch(
@@ -34,14 +39,15 @@ def write_steps(
     prefixes: Tensor,
     relation: int,
     blocked: Tensor,
+    turns_back: bool,
     bounds: Tensor,
-    first: int,
-    last: int,
-) -> Tensor:
-    out = prefixes.new_empty((len(prefixes) + 1, int(bounds[last] - bounds[first])))
-    arguments = *_arguments(csr, prefixes, relation, blocked), bounds, first, out, out.shape[1]
-    launch(step_kernel, last - first, csr.device, *arguments, WRITE=True, BLOCK=_BLOCK)
-    return out
+    cuts: list[int],
+) -> Iterator[Tensor]:
+    for (first, last), total in zip(pairwise(cuts), bounds[cuts].diff().tolist(), strict=True):
+        out = prefixes.new_empty((len(prefixes) + 1, total))
+        arguments = *_arguments(csr, prefixes, relation, blocked), bounds, first, out, total
+        launch(step_kernel, last - first, csr.device, *arguments, WRITE=True, BLOCK=_BLOCK)
+        yield out
 
 
 def _arguments(csr: CSR, prefixes: Tensor, relation: int, blocked: Tensor) -> tuple[object, ...]:
