@@ -35,6 +35,8 @@ def demo(as_json: bool, **arguments: Any) -> None:
     show_evaluation(story.evaluation)
     _heading("4. A dislike")
     show_repair(story.repair)
+    say()
+    say('This example was chosen because it works; "fell" above says how often one mask does.')
     _heading("Now on your own data")
     say("kgxai build-graph FOLDER")
     say("kgxai distill --teacher pgpr --student kprn")

@@ -112,7 +112,9 @@ def _negatives(graph: Graph, users: Tensor, count: int, avoid: Tensor) -> Tensor
     fit = (items >= 0) & ~torch.isin(keys, owners << 32 | owned)
     fit &= (items[:, :, None] != avoid[:, None, :]).all(2)
     fit[fit.clone()] = count_paths(graph, users[:, None].expand_as(items)[fit], items[fit]).any(1)
-    return items.masked_fill(~fit, -1).gather(1, (~fit).argsort(dim=1, stable=True)[:, :count])
+    return items.masked_fill(~fit, -1).gather(
+        1, (~fit).byte().argsort(dim=1, stable=True)[:, :count]
+    )
 
 
 def _seed() -> int:

@@ -1,7 +1,10 @@
 """PGPR's policy and value network."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding_bag
 
 from kgxai.graphs.beam import STAY, Actions, Frontier, action_dots
 
@@ -38,17 +41,15 @@ class PolicyNetwork(nn.Module):
         zero: bool = False,
     ) -> tuple[Tensor, Tensor]:
         """`nodes` and `relations` are frozen embeddings; `zero` sets blocked nodes' to 0."""
-        visited = paths.nodes[:, [0, -1, -2 if paths.relations.numel() else -1]].long()
-        state = nodes.new_zeros((len(visited), 4, nodes.shape[1]))
-        state[:, :3] = nodes[visited]
-        if paths.relations.numel():
-            last = paths.relations[:, -1].long()
-            state[:, 3] = relations[last // 2] * (last != STAY)[:, None]
-        else:
-            state[:, 2] = 0
-        if zero:
-            state[:, :3] *= ~_is_blocked(visited, paths)[..., None]
-        features = self.body(state.flatten(1))
+        started = paths.relations.shape[1] > 0
+        visited = paths.nodes[:, [0, -1, -2 if started else -1]].long()
+        last = paths.relations[:, -1].long() if started else torch.full_like(paths.queries, STAY)
+        absent = (
+            _is_blocked(visited, paths) if zero else torch.zeros_like(visited, dtype=torch.bool)
+        )
+        absent[:, 2] |= not started
+        parts = [(nodes, rows) for rows in visited.masked_fill(absent, -1).T]
+        features = self.body[1:](self._first_layer([*parts, (relations, last // 2)]))
         logits = self.actor(features)
         if not self.per_slot:
             query, biases = logits[:, : nodes.shape[1]], logits[:, nodes.shape[1] :]
@@ -57,6 +58,21 @@ class PolicyNetwork(nn.Module):
                 logits = logits * ~_is_blocked(actions.nodes, paths)
             logits = logits + biases.gather(1, actions.relations.long() - STAY)
         return logits, self.critic(features)[:, 0]
+
+    def _first_layer(self, parts: list[tuple[Tensor, Tensor]]) -> Tensor:
+        """Apply the first layer to the concatenated `table[rows]`, where row -1 is 0."""
+        layer = cast(nn.Linear, self.body[0])
+        if self.training:
+            return layer(
+                torch.cat([table[rows] * (rows >= 0)[:, None] for table, rows in parts], 1)
+            )
+        # A beam's paths share most of their nodes, so each distinct one is projected only once.
+        projected, places = [layer.bias[None]], [torch.zeros_like(parts[0][1])]
+        for (table, rows), weight in zip(parts, layer.weight.chunk(len(parts), 1), strict=True):
+            distinct, place = rows.unique(return_inverse=True)
+            places.append(place + sum(map(len, projected)))
+            projected.append((table[distinct] * (distinct >= 0)[:, None]) @ weight.T)
+        return embedding_bag(torch.stack(places, 1), torch.cat(projected), mode="sum")
 
 
 def _is_blocked(nodes: Tensor, paths: Frontier) -> Tensor:

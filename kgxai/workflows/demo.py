@@ -3,15 +3,19 @@
 import tempfile
 from dataclasses import dataclass
 
+import pandas as pd
+
 from kgxai.core.progress import log
-from kgxai.data.shop import generate_shop
+from kgxai.data.shop import Shop, generate_shop
 from kgxai.data.summary import Summary
 from kgxai.workflows.build import build_graph
 from kgxai.workflows.evaluate import Evaluation, evaluate
-from kgxai.workflows.explain import Explanation, explain
+from kgxai.workflows.explain import Explanation, explain, explain_all
 from kgxai.workflows.models import WorkspacePath
-from kgxai.workflows.scrutinize import Repair, scrutinize, scrutinize_pair
+from kgxai.workflows.scrutinize import Repair, scrutinize_pair
 from kgxai.workflows.train import distill
+
+_LISTED, _TRIES = 5, 20
 
 
 @dataclass(frozen=True)
@@ -26,19 +30,38 @@ class Story:
 def demo(*, workspace: WorkspacePath | None = None, seed: int = 0, device: str = "auto") -> Story:
     """Build the shop, distil PGPR into KPRN, evaluate, and follow one customer's dislike.
 
-    The dislike is one that masking repairs, if a sample has any; the evaluation says how many are.
+    The customer is chosen to show a repair that works; the evaluation says how often one does.
     """
     with tempfile.TemporaryDirectory(prefix="kgxai-demo-") as scratch:
         where = scratch if workspace is None else workspace
-        log.info("Building a generated shop and training on it. This takes about a minute.")
-        shop = build_graph(workspace=where, seed=seed)
+        log.info("Building a generated shop and training on it. This takes under a minute.")
+        summary, shop = build_graph(workspace=where, seed=seed), generate_shop(seed)
         distill("pgpr", "kprn", workspace=where, seed=seed, device=device)
-        evaluation = evaluate(ranked_users=100, workspace=where, seed=seed, device=device)
+        evaluation = evaluate(workspace=where, seed=seed, device=device)
 
-        falls = scrutinize(users=50, workspace=where, seed=seed, device=device).largest_falls
-        tastes = generate_shop(seed).tastes
-        user = falls[0].user if falls else tastes.index[0]
-        explanations = explain(user, top=5, workspace=where, device=device)
-        item = (falls or explanations)[0].item
-        repair = scrutinize_pair(user, item, top=5, workspace=where, device=device)
-    return Story(shop, "{} {}".format(*tastes.loc[user]), explanations, evaluation, repair)
+        lists = list(explain_all(top=_LISTED, workspace=where, device=device))
+        for row in _likely_dislikes(shop, lists)[:_TRIES]:
+            repair = scrutinize_pair(
+                row.user, row.item, top=_LISTED, workspace=where, device=device
+            )
+            if repair.rank_after > _LISTED:
+                break
+        explanations = explain(repair.user, top=_LISTED, workspace=where, device=device)
+    kind, favourite = shop.tastes.loc[repair.user]
+    return Story(summary, f"{kind} “{favourite}”", explanations, evaluation, repair)
+
+
+def _likely_dislikes(shop: Shop, rows: list[Explanation]) -> list[Explanation]:
+    """Put first the odd items out, in lists that otherwise fit their customer's planted taste.
+
+    Of those, prefer a list whose reasons are of several kinds, as it shows more of the graph.
+    """
+    table = pd.DataFrame({"user": [row.user for row in rows]}).join(shop.tastes, on="user")
+    table["fits"] = [
+        shop.products.at[row.item, kind] == favourite
+        for row, kind, favourite in zip(rows, table["type"], table["id"], strict=True)
+    ]
+    table["kind"] = [row.reasons[0].relations[1] if row.reasons else None for row in rows]
+    own = table.groupby("user")
+    appeal = (own["fits"].transform("sum") + own["kind"].transform("nunique")) * ~table["fits"]
+    return [rows[n] for n in appeal.sort_values(ascending=False, kind="stable").index]

@@ -189,5 +189,5 @@ def test_views_and_exports_hold_the_same_edges(tmp_path):
 def test_the_shops_customers_follow_their_planted_tastes(shop):
     rows = shop.source.interactions.join(shop.tastes, on="user")
     follows = [shop.products.at[row.item, row.type] == row.id for row in rows.itertuples()]
-    assert sum(follows) / len(follows) == pytest.approx(0.8, abs=0.03)
+    assert sum(follows) / len(follows) == pytest.approx(0.9, abs=0.03)
     assert all(row.aspect in row.sentence for row in shop.source.aspects.itertuples())

@@ -10,7 +10,7 @@ from kgxai.core.protocols import Explainer, Maskable, Recommender
 from kgxai.graphs import ITEM, Mask
 from kgxai.workflows.registry import EXPLAINERS, TEACHERS, VANILLA, entry_of
 
-USERS = torch.tensor([7, 0, 300, 7, 449])
+USERS = torch.tensor([7, 0, 200, 7, 299])
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +45,7 @@ def test_a_users_scores_repeat_and_do_not_depend_on_the_batch(model, models):
 @every(Explainer)
 def test_every_reason_is_a_real_path_from_the_user_to_the_item(model, models):
     graph = models.graph
-    users = torch.arange(0, 450, 15)
+    users = torch.arange(0, 300, 15)
     scores = models.teacher("pgpr").score(users).masked_fill(models.dataset.seen(users), -torch.inf)
     users, items = users.repeat_interleave(10), scores.topk(10).indices.flatten()
     reasons, exported = model.explain(users, items, 5), graph.to_networkx()

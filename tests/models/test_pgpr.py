@@ -8,7 +8,7 @@ from kgxai.teachers.pgpr import PGPR, PGPRSettings
 from kgxai.teachers.transe import affinity
 from kgxai.workflows.accuracy import validation_ndcg
 
-USERS = torch.arange(0, 450, 3)
+USERS = torch.arange(0, 300, 3)
 
 
 @pytest.fixture
@@ -90,3 +90,12 @@ def test_masking_by_zero_equals_a_search_with_those_embeddings_at_zero(pgpr, mod
     assert torch.equal(masked[0].nodes, plain[0].nodes)
     torch.testing.assert_close(masked[1], plain[1])
     assert not torch.equal(masked[0].nodes, pgpr.search(user)[0].nodes)
+
+
+def test_the_searchs_shared_projections_equal_the_plain_layer_of_training(pgpr, models):
+    settings = pgpr.settings.model_copy(update={"dropout": 0.0})
+    model = PGPR(models.graph, settings, models.teacher("transe"))
+    model.load_state_dict(pgpr.state_dict())
+    fast, plain = model.eval().search(USERS[:20]), model.train().search(USERS[:20])
+    assert torch.equal(fast[0].nodes, plain[0].nodes)
+    torch.testing.assert_close(fast[1], plain[1], atol=1e-4, rtol=1e-4)

@@ -14,7 +14,7 @@ from tests.helpers import BRIEF, TINY, run, run_json, write
 def test_build_graph_says_that_the_shop_is_generated(tmp_path):
     assert "the data is generated" in run("build-graph", "-w", tmp_path).stdout
     summary = run_json("build-graph", "-w", tmp_path)
-    assert [summary[key] for key in ("users", "items", "aspects", "triples")] == [450, 288, 12, 576]
+    assert [summary[key] for key in ("users", "items", "aspects", "triples")] == [300, 400, 20, 800]
     assert set(summary["interactions"]) == {"train", "valid", "test"}
 
 
@@ -40,7 +40,7 @@ def test_explain_all_streams_the_same_rows_to_a_file(trained, tmp_path):
     common = "explain", "--all", "--top", 2, "--by", "random", "-w", trained
     assert run(*common, "--out", tmp_path / "all.jsonl").exit_code == 0
     rows = [json.loads(line) for line in (tmp_path / "all.jsonl").read_text().splitlines()]
-    assert len(rows) == 900
+    assert len(rows) == 600
     assert rows == run_json(*common)
     assert [file.name for file in tmp_path.iterdir()] == ["all.jsonl"]
 
@@ -50,13 +50,13 @@ def test_evaluate_puts_the_student_above_random_and_random_at_chance(trained):
     student, random = result["explainers"]["kprn"], result["explainers"]["random"]
     for metric in ("ngld", "apc", "aio", "spearman", "ndcg"):
         assert student[metric] > random[metric], metric
-    assert random["aio"] == pytest.approx(20 * 20 / 276, abs=0.45)
+    assert random["aio"] == pytest.approx(20 * 20 / 392, abs=0.45)
     assert random["spearman"] == pytest.approx(0, abs=0.03)
-    assert result["teacher"]["hr"] > 0.6 > 0.2 > result["popularity"]["hr"]
+    assert result["teacher"]["hr"] > 3 * result["popularity"]["hr"]
 
     scrutiny = run_json("scrutinize", "-w", trained)
     assert (scrutiny["apc"], scrutiny["random_apc"]) == (student["apc"], random["apc"])
-    assert 450 * 2 < scrutiny["cases"] == result["cases"] < 450 * 3
+    assert 300 * 2 < scrutiny["cases"] == result["cases"] < 300 * 3
 
 
 def test_metrics_that_a_teacher_cannot_have_are_null(trained):

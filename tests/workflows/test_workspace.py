@@ -35,7 +35,7 @@ def test_a_stored_graph_comes_back_whole(models, shop):
     assert loaded.fingerprint == built.fingerprint
     assert loaded.graph.mentions.equals(built.graph.mentions)
     assert loaded.tables["test"].equals(built.tables["test"])
-    assert (loaded.verb, loaded.graph.node(450)) == ("bought", built.graph.node(450))
+    assert (loaded.verb, loaded.graph.node(300)) == ("bought", built.graph.node(300))
 
 
 def test_models_are_reused_until_their_settings_seed_or_teacher_change(tiny):
@@ -73,7 +73,7 @@ def test_another_graph_needs_force_and_the_same_graph_keeps_its_models(tiny, sou
     assert stored(tiny) == models
     kgxai.build_graph(workspace=tiny, force=True)
     assert stored(tiny) == {}
-    assert kgxai.Models(tiny).graph.num_users == 450
+    assert kgxai.Models(tiny).graph.num_users == 300
 
 
 def test_a_folder_of_other_files_is_never_written_to(tmp_path):
@@ -137,7 +137,7 @@ def test_a_reader_follows_a_rebuild_that_happens_under_it(tiny, monkeypatch):
         return read(self, graph)
 
     monkeypatch.setattr(Workspace, "_read_graph", rebuild_first)
-    assert kgxai.Models(tiny).graph.num_users == 450
+    assert kgxai.Models(tiny).graph.num_users == 300
 
 
 class Killed(BaseException):

@@ -1,0 +1,48 @@
+"""The docs against the product."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from kgxai.data.build import BuildSettings
+from kgxai.workflows.registry import MODELS
+from tests.helpers import run
+
+ROOT = Path(__file__).parents[1]
+SETTINGS = [BuildSettings, *(entry.settings_class for entry in MODELS.values() if entry.settings)]
+
+
+def text(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def test_the_python_examples_run(copied, monkeypatch, capsys):
+    copied.rename(copied.with_name("kgxai-workspace"))
+    monkeypatch.chdir(copied.parent)
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", text("docs/python.md"), re.DOTALL):
+        exec(example, names)
+    assert "Because you" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("settings", SETTINGS)
+def test_every_setting_is_listed_with_its_default(settings):
+    for name, field in settings.model_fields.items():
+        default = field.default
+        shown = ",".join(map(str, default)) if isinstance(default, tuple) else str(default)
+        assert f"| `{name}` | {shown or 'none'} |" in text("docs/settings.md")
+
+
+def test_every_option_is_listed():
+    for command in re.findall(r"^  ([a-z-]+)  ", run("--help").stdout.split("Commands:")[1], re.M):
+        for option in set(re.findall(r"--[a-z-]+", run(command, "--help").stdout)) - {"--help"}:
+            assert option in text("docs/commands.md"), command
+
+
+def test_the_demo_tells_the_whole_story(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    story = run("demo").stdout
+    for part in ("hidden taste", "Because you", "nGLD", "does not want", "It falls", "before"):
+        assert part in story
+    assert list(tmp_path.iterdir()) == []
