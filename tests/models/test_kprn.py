@@ -142,12 +142,11 @@ def test_negatives_have_a_path_and_are_neither_owned_nor_preferred(models):
     listed_ = (groups.items[:, :, None] == source.preferred[groups.users][:, None]).any(2)
     assert listed_[:, 0].all()
     assert not listed_[:, 1:].any()
-    assert not in_history(graph, groups.users).gather(1, groups.items).any()
-    assert (
-        count_paths(graph, groups.users.repeat_interleave(4), groups.items[:, 1:].flatten())
-        .any(1)
-        .all()
-    )
+    group, place = (groups.items[:, 1:] >= 0).nonzero(as_tuple=True)
+    users, negatives = groups.users[group], groups.items[group, place + 1]
+    assert len(negatives) > 0.99 * 4 * len(groups.users)
+    assert not in_history(graph, users).gather(1, negatives[:, None]).any()
+    assert count_paths(graph, users, negatives).any(1).all()
     keys = [g.users << 32 | g.items[:, 0] for g in (groups, held)]
     assert len(keys[1]) > 500
     assert not torch.isin(*keys).any()

@@ -32,7 +32,7 @@ def test_both_teachers_find_the_planted_tastes_that_popularity_misses(models):
 
 @pytest.mark.parametrize(("head", "gain"), [("embedding", 0.1), ("slots", 0.01)])
 def test_reinforce_raises_the_reward(models, head, gain):
-    settings = PGPRSettings(head=head, hidden=(64, 32), epochs=1, episodes=20_000, beam=(1, 1, 1))
+    settings = PGPRSettings(head=head, hidden=(64, 32), epochs=4, beam=(1, 1, 1))
 
     def reward(model):
         return model._rewards(USERS, model.search(USERS)[0]).mean()
@@ -40,7 +40,7 @@ def test_reinforce_raises_the_reward(models, head, gain):
     with seeded(0, models.device):
         model = PGPR(models.graph, settings, models.teacher("transe"))
         before = reward(model)
-        model.fit(lambda _: 0.0)
+        model.fit(lambda _: torch.nan)  # nothing to validate on, so every epoch counts
     assert reward(model) > before + gain
 
 
