@@ -48,7 +48,8 @@ def three_commands(source: str | None, workspace: str, *options: str) -> Any:
 def quality(workspace: str, *options: str) -> None:
     common = "evaluate", "-w", workspace, *options
     at_10 = kgxai(*common, "--by", "random", "--top", "10")[0]
-    for row in (at_10["teacher"], at_10["popularity"]):
+    embeddings = kgxai(*common, "--teacher", "transe", "--by", "random", "--top", "10")[0]
+    for row in (at_10["teacher"], embeddings["teacher"], at_10["popularity"]):
         print(f"{row['name']:<14}HR@10 {row['hr']:.4f}  nDCG@10 {row['ndcg']:.4f}", flush=True)
     found = kgxai(*common, "--by", "kprn", "--by", "kprn-vanilla")[0]
     print(f"{found['users']:,} users; pgpr's own coverage {found['teacher']['coverage']:.0%}")

@@ -14,9 +14,10 @@ if TYPE_CHECKING:
 @click.option("--force", is_flag=True, help="Replace another graph, and delete its models.")
 @options.settings
 @options.seed
+@options.device
 @options.workspace
 @options.as_json
-def build_graph(source: str | None, as_json: bool, **arguments: Any) -> None:
+def build_graph(source: str | None, device: str, as_json: bool, **arguments: Any) -> None:
     """Build the graph from your data.
 
     SOURCE is a folder with interactions.tsv and any of aspects.tsv, triples.tsv and names.tsv.
@@ -25,7 +26,9 @@ def build_graph(source: str | None, as_json: bool, **arguments: Any) -> None:
     Settings: test and valid (each user's share, or count), metapaths, verb.
     """
     import kgxai
+    from kgxai.core.runtime import pick_device
 
+    pick_device(device)  # the graph is built on the host, but a missing GPU is best told now
     summary = kgxai.build_graph(source, **arguments)
     if as_json:
         print_json(summary)
@@ -33,7 +36,11 @@ def build_graph(source: str | None, as_json: bool, **arguments: Any) -> None:
     if source is None:
         say("No SOURCE was given, so the data is generated. Give a folder to use your own.")
     show_summary(summary)
-    say(f"Stored in {arguments['workspace']}. Next: kgxai distill --teacher pgpr --student kprn")
+    say(f"Stored in {arguments['workspace']}.")
+    if summary.metapaths:
+        say("Next: kgxai distill --teacher pgpr --student kprn")
+    else:
+        say("No path leads from a user to a new item: add triples, aspects or more interactions.")
 
 
 def show_summary(summary: "Summary") -> None:

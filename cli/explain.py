@@ -56,6 +56,8 @@ def explain(
             say(f"Wrote {count:,} explanations to {out}.")
     elif as_json:
         _write(rows, sys.stdout, as_list=True)
+    elif rows == []:
+        say(f"User {user} already has every item, so nothing is recommended.")
     else:
         show_explanations(rows, every_reason=item is not None)
 

@@ -6,7 +6,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from kgxai.errors import unknown
+from kgxai.errors import UsageError, unknown
 
 
 class Vocabulary:
@@ -31,5 +31,6 @@ class Vocabulary:
             return row
         named = self.ids[self.names == id_]
         if len(named):
-            raise unknown(f"{self.kind} ID", id_, list(named[:3]))
+            choices = " or ".join(map(repr, named[:3]))
+            raise UsageError(f"{id_!r} is a name, not an ID; give that {self.kind}'s ID, {choices}")
         raise unknown(self.kind, str(id_), self.ids)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from kgxai.errors import UsageError, unknown
 
@@ -11,6 +11,10 @@ T = TypeVar("T")
 
 # A tuple that may also be typed as "25,5,1".
 CommaSeparated = Annotated[T, BeforeValidator(lambda v: v.split(",") if isinstance(v, str) else v)]
+
+
+# The size of an embedding or a layer. The bound turns a slip of the finger into a message.
+Width = Annotated[int, Field(gt=0, le=4096)]
 
 
 class Settings(BaseModel):
@@ -27,7 +31,10 @@ class Settings(BaseModel):
         except ValidationError as error:
             problem = error.errors()[0]
             name = str(problem["loc"][0])
+            cause = (
+                "it needs more values" if problem["type"] == "missing" else problem["msg"].lower()
+            )
             raise UsageError(
-                f"{owner} setting {name}={values[name]!r} is not valid: {problem['msg'].lower()} "
+                f"{owner} setting {name}={values[name]!r} is not valid: {cause} "
                 f"(the default is {cls.model_fields[name].default!r})"
             ) from None

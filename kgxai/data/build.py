@@ -13,6 +13,7 @@ from kgxai.data.side import clean_names, clean_triples, entities_of, training_me
 from kgxai.data.source import Source
 from kgxai.data.split import PARTS, split_interactions
 from kgxai.data.summary import Ledger, Summary
+from kgxai.errors import UsageError
 from kgxai.graphs import (
     ASPECT,
     DESCRIBED_BY,
@@ -52,6 +53,13 @@ def build_dataset(
     source: Source, settings: BuildSettings | None = None, seed: int = 0
 ) -> tuple[Dataset, Summary]:
     settings = settings or BuildSettings()
+    marked = set(source.interactions.get("split", ()))
+    for part, decided in (("test", bool(marked)), ("valid", "valid" in marked)):
+        if decided and part in settings.model_fields_set:
+            raise UsageError(
+                f"the setting `{part}` cannot apply, as the split column of "
+                f"{source.file('interactions')} decides that part; remove the setting or the column"
+            )
     ledger = Ledger(notes=list(source.notes))
     rows, how = split_interactions(
         source.interactions.reset_index(drop=True), settings.valid, settings.test, seed, ledger
@@ -73,7 +81,9 @@ def build_dataset(
     vocabularies = {kind: Vocabulary(kind, known[kind], names.get(kind)) for kind in known}
 
     graph = _assemble(vocabularies, train, mentions, triples)
-    chosen = [m for text in settings.metapaths for m in parse_metapath(graph, text)]
+    chosen = [
+        m for text in settings.metapaths or source.metapaths for m in parse_metapath(graph, text)
+    ]
     graph = graph.with_metapaths(list(dict.fromkeys(chosen)) or derive_metapaths(graph))
     dataset = Dataset(graph, {"valid": valid, "test": test}, settings.verb or source.verb)
     _note_gaps(graph, pd.concat([valid, test]), ledger)

@@ -41,6 +41,13 @@ _SENTENCES = (
     "After a month I can say that the {aspect} is {opinion}.",
 )
 _TASTES = ("brand", "category", ASPECT)
+# Tastes are about products. A path through a like-minded customer would stand in for any of them.
+_METAPATHS = (
+    "interact,made_by,rev_made_by",
+    "interact,belongs_to,rev_belongs_to",
+    "interact,described_by,rev_described_by",
+    "mentions,rev_described_by",
+)
 _USERS = 300
 _PURCHASES = (7, 12)
 _LOYALTY = 0.9  # the share of a customer's purchases that follow their taste
@@ -94,6 +101,8 @@ def generate_shop(seed: int = 0) -> Shop:
         triples=pd.DataFrame(facts, columns=TRIPLE_COLUMNS),
         names=pd.DataFrame({"type": ITEM, "id": products.index, "name": products["name"]}),
         verb="bought",
+        metapaths=_METAPATHS,
+        notes=("unless you set metapaths, the shop uses none that pass through other customers",),
     )
     return Shop(
         source, pd.DataFrame(tastes, columns=[USER, "type", "id"]).set_index(USER), products

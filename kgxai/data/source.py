@@ -23,6 +23,8 @@ class Source:
     triples: pd.DataFrame | None = None
     names: pd.DataFrame | None = None
     verb: str = "chose"
+    # Metapaths to use in place of the derived ones, unless the user sets others.
+    metapaths: tuple[str, ...] = ()
     # The file behind each table, for messages, and what the reader wants people to know.
     files: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()

@@ -18,12 +18,12 @@ def split_interactions(
     `valid` and `test` are each user's share or, from 1 upwards, each user's number of items.
     """
     given = "split" in rows
+    missing = [] if given else [("test", test)]
+    if not (given and (rows.split == "valid").any()):
+        missing.append(("valid", valid))
     rows = _distinct(rows if given else rows.assign(split="train"), ledger)
     if not (rows.split == "train").any():
         raise DataError("no interaction has the split 'train'; mark some, or remove the column")
-    missing = [] if given else [("test", test)]
-    if not (rows.split == "valid").any():
-        missing.append(("valid", valid))
 
     # A hash of the pair stands in for a shuffle, so no row's fate depends on the file's order
     # or on anyone's held-out rows.

@@ -21,6 +21,7 @@ from torch import Tensor, nn
 from kgxai.core.dataset import HeldOut
 from kgxai.core.protocols import Recommender
 from kgxai.core.reasons import PathReasons
+from kgxai.core.settings import Width
 from kgxai.core.training import Training, TrainingSettings, train_loop
 from kgxai.graphs import Graph, PathSet, sample_paths
 from kgxai.graphs.paths import log_walk_probability
@@ -31,14 +32,15 @@ from kgxai.students.path_lstm import PathLSTM
 
 # Paths scored at once.
 _PATHS = {"cpu": 2**16, "cuda": 2**22}
-_MOST_USERS_IN_AN_EPOCH, _USAGE_USERS = 4096, 512
+_USERS_IN_AN_EPOCH = (1024, 4096)  # at least and at most; in between, each user twice
+_USAGE_USERS = 512
 
 
 class KPRNSettings(TrainingSettings):
     form: Literal["walk", "plain"] = Field("walk", description="`walk`, or `plain` as published")
     pooling: Literal["logsumexp", "mean"] = Field("logsumexp", description="`logsumexp` or `mean`")
-    dim: PositiveInt = Field(32, description="size of an entity's embedding")
-    hidden: PositiveInt = Field(32, description="size of the LSTM's state")
+    dim: Width = Field(32, description="size of an entity's embedding")
+    hidden: Width = Field(32, description="size of the LSTM's state")
     cap: PositiveInt = Field(50, description="paths for each pair when training and ranking")
     explain_cap: PositiveInt = Field(1000, description="paths for each pair when explaining")
     top: PositiveInt = Field(20, description="the teacher's items that serve as positives")
@@ -131,7 +133,7 @@ class KPRN(nn.Module):
         graph, held_out = self.graph, source.held_out()
 
         def losses() -> Iterator[Tensor]:
-            count = min(2 * graph.num_users, _MOST_USERS_IN_AN_EPOCH)
+            count = min(max(2 * graph.num_users, _USERS_IN_AN_EPOCH[0]), _USERS_IN_AN_EPOCH[1])
             for users in torch.randint(graph.num_users, (count,)).split(self.settings.batch):
                 groups = source.draw(users.to(graph.device))
                 log_p = self._log_likelihood(groups, seed=int(torch.randint(2**31, ())))

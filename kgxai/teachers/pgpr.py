@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from kgxai.core.protocols import Recommender, Validation
 from kgxai.core.reasons import PathReasons
-from kgxai.core.settings import CommaSeparated
+from kgxai.core.settings import CommaSeparated, Width
 from kgxai.core.training import Training, TrainingSettings, train_loop
 from kgxai.graphs import ASPECT, INTERACT, ITEM, MAX_HOPS, MENTIONS, USER, Graph, Mask
 from kgxai.graphs.beam import STAY, Actions, ActionSpace, Frontier, Pruning, beam_search
@@ -39,7 +39,7 @@ class PGPRSettings(TrainingSettings):
         (25, 5, 1), description="actions kept at each hop"
     )
     max_actions: PositiveInt = Field(250, le=1024, description="edges left after pruning")
-    hidden: CommaSeparated[tuple[PositiveInt, PositiveInt]] = Field(
+    hidden: CommaSeparated[tuple[Width, Width]] = Field(
         (512, 256), description="sizes of the policy's layers"
     )
     head: Literal["embedding", "slots"] = Field(

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding, logsigmoid
 
 from kgxai.core.protocols import Validation
+from kgxai.core.settings import Width
 from kgxai.core.training import Training, TrainingSettings, train_loop
 from kgxai.graphs import INTERACT, ITEM, Graph
 
@@ -21,7 +22,7 @@ _STEPS_PER_EPOCH = 32
 
 
 class TransESettings(TrainingSettings):
-    dim: PositiveInt = Field(100, description="size of each embedding")
+    dim: Width = Field(100, description="size of each embedding")
     negatives: PositiveInt = Field(1024, description="sampled items that a batch is ranked against")
     fact_weight: NonNegativeFloat = Field(0.5, description="loss weight of facts and mentions")
     l2: NonNegativeFloat = Field(0.05, description="penalty on the embeddings in a batch")

@@ -8,6 +8,7 @@ import pandas as pd
 from kgxai.core.progress import log
 from kgxai.data.shop import Shop, generate_shop
 from kgxai.data.summary import Summary
+from kgxai.graphs import ASPECT
 from kgxai.workflows.build import build_graph
 from kgxai.workflows.evaluate import Evaluation, evaluate
 from kgxai.workflows.explain import Explanation, explain, explain_all
@@ -54,14 +55,13 @@ def demo(*, workspace: WorkspacePath | None = None, seed: int = 0, device: str =
 def _likely_dislikes(shop: Shop, rows: list[Explanation]) -> list[Explanation]:
     """Put first the odd items out, in lists that otherwise fit their customer's planted taste.
 
-    Of those, prefer a list whose reasons are of several kinds, as it shows more of the graph.
+    A brand or a category shows in the products' names, so those tastes are easiest to follow.
     """
     table = pd.DataFrame({"user": [row.user for row in rows]}).join(shop.tastes, on="user")
     table["fits"] = [
         shop.products.at[row.item, kind] == favourite
         for row, kind, favourite in zip(rows, table["type"], table["id"], strict=True)
     ]
-    table["kind"] = [row.reasons[0].relations[1] if row.reasons else None for row in rows]
-    own = table.groupby("user")
-    appeal = (own["fits"].transform("sum") + own["kind"].transform("nunique")) * ~table["fits"]
+    odd_one_out = ~table["fits"] & (table["type"] != ASPECT)
+    appeal = table.groupby("user")["fits"].transform("sum") * odd_one_out
     return [rows[n] for n in appeal.sort_values(ascending=False, kind="stable").index]

@@ -37,6 +37,6 @@ def evaluated_users(dataset: Dataset, split: Split) -> Tensor:
     if not len(users):
         raise UsageError(
             f"no user in the graph has a {split} interaction, so no recommendation can be judged; "
-            "build the graph again with some rows held out"
+            f"mark some rows {split} in the split column, or remove that column, and build again"
         )
     return users

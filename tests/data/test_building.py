@@ -40,6 +40,7 @@ def test_repeated_mentions_all_count(tmp_path):
         ("interactions", "ann  bag  4      test", "ann  007  1      test"),
         ("interactions", "ann  bag  4      test", ""),
         ("interactions", "ann  lens 3      valid", "ann  new  3      valid"),
+        ("interactions", "ann  lens 3      valid", "ann  007  3      valid"),
         ("aspects", "ann  bag  strap  +1", "ann  bag  zoom   -1"),
         ("aspects", "ann  lens price", "ann  lens weight"),
     ],
@@ -107,6 +108,12 @@ def test_without_a_split_each_users_latest_items_are_held_out(tmp_path):
     assert pairs(tables["test"]) == {("many", "i18"), ("many", "i19"), ("two", "i01")}
     assert pairs(tables["valid"]) == {("many", "i16"), ("many", "i17")}
     assert pairs(build(folder, test=3, valid=1)[0].tables["valid"]) == {("many", "i16")}
+
+
+def test_a_setting_that_the_split_column_overrules_is_refused(tmp_path):
+    for part in ("valid", "test"):
+        with pytest.raises(UsageError, match="remove the setting or the column"):
+            build(write(tmp_path, **TINY), **{part: 2})
 
 
 def test_without_times_the_seed_decides_the_split(shop):

@@ -30,9 +30,8 @@ def test_both_teachers_find_the_planted_tastes_that_popularity_misses(models):
     assert rate(models.teacher("pgpr")) > 5 * floor
 
 
-@pytest.mark.parametrize(("head", "gain"), [("embedding", 0.1), ("slots", 0.01)])
-def test_reinforce_raises_the_reward(models, head, gain):
-    settings = PGPRSettings(head=head, hidden=(64, 32), epochs=4, beam=(1, 1, 1))
+def test_reinforce_raises_the_reward(models):
+    settings = PGPRSettings(hidden=(64, 32), epochs=4, beam=(1, 1, 1))
 
     def reward(model):
         return model._rewards(USERS, model.search(USERS)[0]).mean()
@@ -41,7 +40,18 @@ def test_reinforce_raises_the_reward(models, head, gain):
         model = PGPR(models.graph, settings, models.teacher("transe"))
         before = reward(model)
         model.fit(lambda _: torch.nan)  # nothing to validate on, so every epoch counts
-    assert reward(model) > before + gain
+    assert reward(model) > before + 0.1
+
+
+def test_the_slot_head_prefers_an_action_by_its_place(models):
+    graph, settings = models.graph, PGPRSettings(head="slots", hidden=(8, 8), beam=(1, 1, 1))
+    with seeded(0, models.device):
+        model = PGPR(graph, settings, models.teacher("transe"))
+    model.policy.actor.bias.data[2] = 100  # slot 0 is staying, so this is the user's second item
+    paths, _ = model.search(USERS)
+    second = graph.csr.indices[graph.csr.indptr[USERS] + 1]
+    assert len(paths.nodes) > 50
+    assert torch.equal(paths.nodes[:, 1], second[paths.queries])
 
 
 def test_reached_items_come_first_and_each_tier_is_in_the_embeddings_order(pgpr):

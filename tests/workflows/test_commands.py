@@ -1,6 +1,7 @@
 """The commands on the generated shop, and the JSON that scripts rely on."""
 
 import json
+import shlex
 import subprocess
 import sys
 
@@ -108,7 +109,9 @@ def test_a_dislike_moves_its_item_down_and_stores_nothing(trained, scope):
         ("distill --teacher pgpr --student transe", "'transe' does not fit as the student"),
         ("distill --teacher pgpr --student kprn --set epohcs=1", "the closest are 'epochs'"),
         ("distill --teacher pgpr --student kprn --set epochs=-1", "greater than 0"),
-        ("distill --teacher pgpr --student kprn --set pgpr.beam=1,2", "pgpr setting beam"),
+        ("distill --teacher pgpr --student kprn --set pgpr.beam=1,2", "it needs more values"),
+        ("train transe --set dim=99999999999", "less than or equal to 4096"),
+        ("explain --user u001 --item Alder\\ Fan", "give that item's ID, 'p005'"),
         ("distill --teacher transe --student kprn --set pgpr.epochs=1", "choose from kprn, transe"),
         ("train pgpr --set epochs", "name=value"),
         ("train pgpr --seed -1", "the seed must be"),
@@ -120,15 +123,16 @@ def test_a_dislike_moves_its_item_down_and_stores_nothing(trained, scope):
     ],
 )
 def test_bad_input_gets_its_cause_and_fix(trained, arguments, message):
-    result = run(*arguments.split(), "-w", trained, "--json")
+    result = run(*shlex.split(arguments), "-w", trained, "--json")
     assert result.exit_code in (1, 2)
     assert message in result.stderr
     assert result.stdout == ""
 
 
-def test_cuda_without_a_gpu_is_refused(trained, monkeypatch):
+@pytest.mark.parametrize("command", ["build-graph", "scrutinize"])
+def test_cuda_without_a_gpu_is_refused(trained, monkeypatch, command):
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
-    result = run("scrutinize", "--device", "cuda", "-w", trained)
+    result = run(command, "--device", "cuda", "-w", trained)
     assert result.exit_code == 2
     assert "use --device cpu" in result.stderr
 

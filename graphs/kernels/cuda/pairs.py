@@ -80,6 +80,7 @@ def pair_kernel(
         stride, shift = tl.maximum(tl.load(strides + cell), 1), tl.load(shifts + cell)
         candidates = tl.where(taken > 0, candidates, 0)
 
+    short = tl.zeros([BLOCK], tl.int64) + third < 0  # for each lane, as masks must be
     seen, done = tl.full([], 0, tl.int64), tl.full([], 0, tl.int64)
     while done < candidates:
         lane = done + tl.arange(0, BLOCK)
