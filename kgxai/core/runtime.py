@@ -33,6 +33,11 @@ def check_seed(seed: int) -> int:
     return seed
 
 
+def draw_seed() -> int:
+    """Return a seed for a kernel from torch's random state, which `seeded` makes repeatable."""
+    return int(torch.randint(2**31, ()))
+
+
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Make torch repeatable inside the block, and leave the caller's random state as it was."""

@@ -53,7 +53,7 @@ def build_dataset(
     source: Source, settings: BuildSettings | None = None, seed: int = 0
 ) -> tuple[Dataset, Summary]:
     settings = settings or BuildSettings()
-    marked = set(source.interactions.get("split", ()))
+    marked = set(source.interactions["split"].unique() if "split" in source.interactions else ())
     for part, decided in (("test", bool(marked)), ("valid", "valid" in marked)):
         if decided and part in settings.model_fields_set:
             raise UsageError(

@@ -8,6 +8,7 @@ from torch import Tensor
 from kgxai.core.dataset import HeldOut, in_history
 from kgxai.core.protocols import Recommender
 from kgxai.core.ranking import sample_users, scores_of, top_items, user_batches
+from kgxai.core.runtime import draw_seed
 from kgxai.graphs import ASPECT, INTERACT, ITEM, USER, Graph, Mask, count_paths, random_walks
 
 _GROUPS_PER_USER = 4
@@ -65,7 +66,8 @@ class InteractionGroups:
         graph = self._graph
         users = users.repeat_interleave(_GROUPS_PER_USER)
         items = (
-            random_walks(graph, users, [INTERACT], seed=_seed())[:, 1].long() - graph.start[ITEM]
+            random_walks(graph, users, [INTERACT], seed=draw_seed())[:, 1].long()
+            - graph.start[ITEM]
         )
         users, items = users[items >= 0], items[items >= 0]
         return self._complete(users, items)._replace(blocked=self._giveaways.blocked(users, items))
@@ -103,8 +105,8 @@ def _negatives(graph: Graph, users: Tensor, count: int, avoid: Tensor) -> Tensor
     They are drawn at random, and then from walks: in a sparse graph few items have a path.
     """
     uniform = torch.randint(graph.num_items, (len(users), 2 * count), device=graph.device)
-    metapath = graph.metapaths[_seed() % len(graph.metapaths)]
-    ends = random_walks(graph, users.repeat_interleave(count), metapath, seed=_seed())[:, -1]
+    metapath = graph.metapaths[draw_seed() % len(graph.metapaths)]
+    ends = random_walks(graph, users.repeat_interleave(count), metapath, seed=draw_seed())[:, -1]
     items = torch.cat([uniform, ends.view(-1, count) - graph.start[ITEM]], 1)
 
     owners, owned = graph.history(users)
@@ -115,7 +117,3 @@ def _negatives(graph: Graph, users: Tensor, count: int, avoid: Tensor) -> Tensor
     return items.masked_fill(~fit, -1).gather(
         1, (~fit).byte().argsort(dim=1, stable=True)[:, :count]
     )
-
-
-def _seed() -> int:
-    return int(torch.randint(2**31, ()))

@@ -21,6 +21,7 @@ from torch import Tensor, nn
 from kgxai.core.dataset import HeldOut
 from kgxai.core.protocols import Recommender
 from kgxai.core.reasons import PathReasons
+from kgxai.core.runtime import draw_seed
 from kgxai.core.settings import Width
 from kgxai.core.training import Training, TrainingSettings, train_loop
 from kgxai.graphs import Graph, PathSet, sample_paths
@@ -136,7 +137,7 @@ class KPRN(nn.Module):
             count = min(max(2 * graph.num_users, _USERS_IN_AN_EPOCH[0]), _USERS_IN_AN_EPOCH[1])
             for users in torch.randint(graph.num_users, (count,)).split(self.settings.batch):
                 groups = source.draw(users.to(graph.device))
-                log_p = self._log_likelihood(groups, seed=int(torch.randint(2**31, ())))
+                log_p = self._log_likelihood(groups, seed=draw_seed())
                 if len(log_p):
                     yield -log_p.mean()
 

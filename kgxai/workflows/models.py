@@ -84,7 +84,8 @@ class Models:
         key = f"{name}@{teacher}" if distilled else name
         if key in self._ready and not settings and seed is None:
             return self._ready[key]
-        parents = {n: self.obtain(n, settings=settings) for n in _parents(name, teacher)}
+        needs = [*entry.needs, *([teacher] if teacher and distilled else [])]
+        parents = {need: self.obtain(need, settings=settings) for need in needs}
         marks = {n: ready.record.fingerprint if ready.record else n for n, ready in parents.items()}
         wanted = settings.get(name)
 
@@ -155,12 +156,6 @@ class Models:
         ).signed(model.state_dict())
         self.workspace.store_model(record, model.state_dict())
         return Ready(model.eval(), record, reused=False)
-
-
-def _parents(name: str, teacher: str | None) -> list[str]:
-    entry = entry_of(name)
-    distilled = teacher and entry.role == "student" and not name.endswith(VANILLA)
-    return [*entry.needs, *([teacher] if teacher and distilled else [])]
 
 
 def parse_settings(

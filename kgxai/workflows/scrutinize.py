@@ -156,8 +156,18 @@ def scrutinize_pair(
 
     node, paths = wording.item(int(items)), wording.reasons(reasons)[0]
     return Repair(
-        *(user, node.id, node.name, rank_before, rank_after, [paths[n] for n in chosen]),
-        *(teacher, by, scope, before, after, float(rank_after - rank_before)),
+        user=user,
+        item=node.id,
+        name=node.name,
+        rank_before=rank_before,
+        rank_after=rank_after,
+        masked=[paths[n] for n in chosen],
+        teacher=teacher,
+        by=by,
+        scope=scope,
+        before=before,
+        after=after,
+        apc=float(rank_after - rank_before),
     )
 
 
