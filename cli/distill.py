@@ -5,12 +5,12 @@ import click
 from kgxai.cli import options
 from kgxai.cli.output import print_json, say
 from kgxai.cli.train import show_trained
-from kgxai.workflows.registry import STUDENTS, TEACHERS
+from kgxai.workflows.registry import DISTILLED, TEACHERS
 
 
 @click.command()
 @click.option("--teacher", required=True, metavar="NAME", help=f"{', '.join(TEACHERS)}.")
-@click.option("--student", required=True, metavar="NAME", help=f"{', '.join(STUDENTS)}.")
+@click.option("--student", required=True, metavar="NAME", help=f"{', '.join(DISTILLED)}.")
 @click.option("--vanilla", is_flag=True, help="Learn from the interactions, not from the teacher.")
 @options.settings
 @options.training_seed

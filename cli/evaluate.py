@@ -6,7 +6,7 @@ from kgxai.cli import options
 from kgxai.cli.output import figure, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from kgxai.workflows.evaluate import Evaluation
+    from kgxai.workflows.evaluate import Evaluation, ExplainerScores, TeacherScores
 
 
 @click.command()
@@ -20,13 +20,18 @@ if TYPE_CHECKING:
     help="Use valid while you choose settings.",
 )
 @options.users
-@click.option("--ranked-users", default=200, help="Users for whom a student ranks every item.")
+@click.option(
+    "--ranked-users",
+    type=int,
+    metavar="N",
+    help="Users for whom a student ranks every item.  [default: 200 for paths, 5000 for aspects]",
+)
 @options.seed
 @options.device
 @options.workspace
 @options.as_json
 def evaluate(as_json: bool, **arguments: Any) -> None:
-    """Measure how true the reasons are, beside random ones."""
+    """Measure how true the reasons are, beside references that need no learning."""
     import kgxai
 
     (print_json if as_json else show_evaluation)(kgxai.evaluate(**arguments))
@@ -35,32 +40,93 @@ def evaluate(as_json: bool, **arguments: Any) -> None:
 def show_evaluation(result: "Evaluation") -> None:
     teacher, top = result.teacher, result.top
     say(f"How well {teacher.name} recommends ({result.users:,} users, {result.split}):", bold=True)
+    rankers = {row.name: row for row in (teacher, result.popularity)}
     print_table(
         ["", f"HR@{top}", f"nDCG@{top}", "has own reason"],
         [
-            [row.name, figure(row.hr), figure(row.ndcg), figure(row.coverage, ".0%")]
-            for row in {r.name: r for r in (teacher, result.popularity)}.values()
+            *(
+                [name, _bounded(row, "hr"), _bounded(row, "ndcg"), figure(row.coverage, ".0%")]
+                for name, row in rankers.items()
+            ),
+            ["chance", figure(result.chance.hr), figure(result.chance.ndcg), "n/a"],
         ],
     )
+    _show_reasons(result)
+    _show_rankings(result)
     say()
-    say("How well it is explained (higher is better):", bold=True)
+    say("± gives a 95% interval. n/a: not defined for this teacher and explainer.")
+    if teacher.coverage is None:
+        say(f"{teacher.name} only gives scores, with no reasons to compare or to mask.")
+    if result.findings:
+        say()
+        say("Take note (paired t-tests by user, at 0.05):", bold=True)
+    for finding in result.findings:
+        say(f"- {finding}")
+
+
+def _show_reasons(result: "Evaluation") -> None:
+    rows = result.explainers.items()
+    say()
+    say("Are the reasons the teacher's own?", bold=True)
+    if result.kind == "aspects":
+        header, key = ["AAO"], "AAO: the share of the teacher's five aspects that are named."
+        cells = {name: [_bounded(row, "aao")] for name, row in rows}
+    else:
+        header = ["nGLD", "same path", "same metapath"]
+        key = "nGLD: how like the teacher's own path the reason is; 1 is the same path."
+        cells = {
+            name: [
+                _bounded(r, "ngld"),
+                *(figure(x, ".1%") for x in (r.exact_match, r.same_metapath)),
+            ]
+            for name, r in rows
+        }
     print_table(
-        ["", "nGLD", "APC", "fell", "coverage", "AIO", "Spearman", "HR", "nDCG"],
+        ["", *header, "coverage", "users with none"],
+        [
+            [name, *cells[name], figure(row.coverage, ".0%"), figure(row.users_without_reason, ",")]
+            for name, row in rows
+        ],
+    )
+    say(key)
+    say()
+    say(f"Does masking them move {result.cases:,} bad recommendations?", bold=True)
+    print_table(
+        ["", "APC", "median", "of occlusion's", "fell"],
         [
             [
-                *(name, figure(row.ngld), figure(row.apc, ".2f"), figure(row.fell, ".1%")),
-                *(figure(row.coverage, ".0%"), figure(row.aio, ".1f"), figure(row.spearman)),
-                *(figure(row.hr), figure(row.ndcg)),
+                *(name, _bounded(row, "apc", ".2f"), figure(row.apc_median, "g")),
+                *(figure(row.apc_share, ".0%"), figure(row.fell, ".1%")),
             ]
-            for name, row in result.explainers.items()
+            for name, row in rows
         ],
     )
-    say()
-    say("nGLD: how like the teacher's own path the reason is; 1 is the same path.")
-    say(f"APC: places lost when the reason is masked, over {result.cases:,} bad recommendations.")
-    say(f"AIO: items shared with the teacher's top {top}.")
     say(
-        f"AIO, Spearman, HR and nDCG use the explainer's ranking for {result.ranked_users:,} users."
+        "APC: places lost when the best reason is masked. Occlusion tries the masks on the teacher."
     )
-    if teacher.coverage is None:
-        say(f"n/a: {teacher.name} only gives scores, with no reasons to compare or to mask.")
+
+
+def _show_rankings(result: "Evaluation") -> None:
+    say()
+    say(f"Do the students rank like the teacher? ({result.ranked_users:,} users)", bold=True)
+    print_table(
+        ["", "AIO", "Spearman", f"HR@{result.top}", f"nDCG@{result.top}"],
+        [
+            [
+                name,
+                _bounded(row, "aio", ".1f"),
+                *(_bounded(row, m) for m in ("spearman", "hr", "ndcg")),
+            ]
+            for name, row in result.explainers.items()
+            if row.aio is not None
+        ],
+    )
+    say(f"AIO: items shared with the teacher's top {result.top}.")
+
+
+def _bounded(row: "TeacherScores | ExplainerScores", metric: str, style: str = ".3f") -> str:
+    mean = figure(getattr(row, metric), style)
+    if metric not in row.intervals:
+        return mean
+    low, high = row.intervals[metric]
+    return f"{mean} ±{figure((high - low) / 2, style)}"

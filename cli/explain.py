@@ -49,11 +49,11 @@ def explain(
         kgxai.explain_all(**arguments) if user is None else kgxai.explain(user, item, **arguments)
     )
     if out:
-        count = _write_file(rows, out)
+        count, bare = _write_file(rows, out)
         if as_json:
-            print_json({"out": str(out), "rows": count})
+            print_json({"out": str(out), "rows": count, "without_reason": bare})
         else:
-            say(f"Wrote {count:,} explanations to {out}.")
+            say(f"Wrote {count:,} explanations to {out}; {bare:,} of them have no reason.")
     elif as_json:
         _write(rows, sys.stdout, as_list=True)
     elif rows == []:
@@ -63,6 +63,8 @@ def explain(
 
 
 def show_explanations(rows: Iterable["Explanation"], every_reason: bool = False) -> None:
+    from kgxai.workflows.wording import PathReason
+
     for user, own in groupby(rows, lambda row: row.user):
         say(f"For user {user}:", bold=True)
         for row in own:
@@ -70,27 +72,30 @@ def show_explanations(rows: Iterable["Explanation"], every_reason: bool = False)
             if every_reason and row.reasons:
                 for reason in row.reasons:
                     say(f"     {reason.weight:>4.0%}  {reason.text}")
-                    say(f"           {' > '.join(f'{n.type} {n.id}' for n in reason.nodes)}")
+                    if isinstance(reason, PathReason):
+                        say(f"           {' > '.join(f'{n.type} {n.id}' for n in reason.nodes)}")
             else:
                 say(f"     {row.text}")
 
 
-def _write_file(rows: Iterable["Explanation"], out: Path) -> int:
+def _write_file(rows: Iterable["Explanation"], out: Path) -> tuple[int, int]:
     """An earlier file stays as it was until the new one is whole."""
     partial = out.with_name(f".{out.name}.{os.getpid()}")
     try:
         with partial.open("w", encoding="utf-8") as stream:
-            count = _write(rows, stream, as_list=out.suffix == ".json")
+            counts = _write(rows, stream, as_list=out.suffix == ".json")
         partial.replace(out)
     finally:
         partial.unlink(missing_ok=True)
-    return count
+    return counts
 
 
-def _write(rows: Iterable["Explanation"], stream: TextIO, as_list: bool) -> int:
-    count = 0
+def _write(rows: Iterable["Explanation"], stream: TextIO, as_list: bool) -> tuple[int, int]:
+    """Return the number of rows, and of those without a reason."""
+    count = bare = 0
     stream.write("[\n" * as_list)
     for count, row in enumerate(rows, 1):
         stream.write("," * (as_list and count > 1) + to_json(row) + "\n")
+        bare += not row.reasons
     stream.write("]\n" * as_list)
-    return count
+    return count, bare

@@ -61,7 +61,7 @@ def show_scrutiny(result: "Scrutiny") -> None:
         [[name, figure(apc, ".2f"), figure(fell, ".1%")] for name, (apc, fell) in rows.items()],
     )
     if result.without_reason:
-        say(f"{result.without_reason:,} of them have no path, so nothing was masked.")
+        say(f"{result.without_reason:,} of them have no reason, so nothing was masked.")
     if result.largest_falls:
         say()
         say("The largest falls:", bold=True)
@@ -73,13 +73,16 @@ def show_scrutiny(result: "Scrutiny") -> None:
 
 
 def show_repair(result: "Repair") -> None:
+    from kgxai.workflows.wording import PathReason
+
     item = labelled(result.name, result.item)
     say(f"User {result.user} does not want {item}.", bold=True)
     for reason in result.masked:
         say(f"  Masked: {reason.text}")
-        say(f"          (hides {' and '.join(f'{n.type} {n.id}' for n in reason.nodes[1:-1])})")
+        if isinstance(reason, PathReason):
+            say(f"          (hides {' and '.join(f'{n.type} {n.id}' for n in reason.nodes[1:-1])})")
     if not result.masked:
-        say("  No path leads from this user to it, so there is nothing to mask.")
+        say("  The explainer has no reason for it, so there is nothing to mask.")
     elif result.rank_after > result.rank_before:
         say(f"  It falls from place {result.rank_before} to place {result.rank_after}.")
     else:

@@ -120,6 +120,11 @@ class Graph:
         return len(self.ids.get(ASPECT, ()))
 
     @property
+    def has_mentions(self) -> bool:
+        """Whether training reviews give aspects. Triples alone can make aspect nodes too."""
+        return self.mentions is not None
+
+    @property
     def num_triples(self) -> int:
         return sum(self._dgl.num_edges(r) for r in self.relations[::2] if r not in BUILT_IN)
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from kgxai.graphs.csr import expand
+from kgxai.graphs.segments import matches
 
 ALL_ITEMS = -1
 
@@ -53,7 +54,5 @@ class Mask:
         return table
 
     def _entries(self, users: Tensor) -> tuple[Tensor, Tensor]:
-        ordered, order = self.users.sort(stable=True)
-        first = torch.searchsorted(ordered, users.contiguous())
-        owner, place = expand(torch.searchsorted(ordered, users.contiguous(), right=True) - first)
-        return owner, order[first[owner] + place]
+        entries, counts = matches(self.users, users)
+        return torch.repeat_interleave(counts), entries

@@ -52,3 +52,16 @@ def segment_top(values: Tensor, counts: Tensor, k: int) -> Tensor:
     top = counts.new_full((len(counts), k), -1)
     top[owner[place < k], place[place < k]] = order[place < k]
     return top
+
+
+def matches(keys: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the positions in `keys` of each wanted key, as runs, and the length of each run.
+
+    >>> [part.tolist() for part in matches(torch.tensor([7, 3, 7]), torch.tensor([7, 5, 3]))]
+    [[0, 2, 1], [2, 0, 1]]
+    """
+    ordered, order = keys.sort(stable=True)
+    first = torch.searchsorted(ordered, wanted.contiguous())
+    counts = torch.searchsorted(ordered, wanted.contiguous(), right=True) - first
+    owner, place = expand(counts)
+    return order[first[owner] + place], counts

@@ -8,7 +8,7 @@ from typing import Protocol, runtime_checkable
 
 from torch import Tensor
 
-from kgxai.core.reasons import PathReasons
+from kgxai.core.reasons import Reasons
 from kgxai.graphs import Mask
 
 
@@ -23,10 +23,16 @@ class Maskable(Protocol):
     def masked(self, mask: Mask) -> Recommender:
         """Return a view that scores as if the masked nodes were not there."""
 
+    def score_change(self, users: Tensor, items: Tensor, hidden: Tensor) -> Tensor:
+        """Return [pairs, masks]: how each pair's score changes under each of its masks, alone.
+
+        `hidden` is [pairs, masks, width] node numbers, padded with -1.
+        """
+
 
 @runtime_checkable
 class Explainer(Protocol):
-    def explain(self, users: Tensor, items: Tensor, k: int) -> PathReasons:
+    def explain(self, users: Tensor, items: Tensor, k: int) -> Reasons:
         """Return up to `k` reasons for each pair, best first."""
 
 

@@ -13,7 +13,7 @@ from kgxai.graphs.ordering import top_columns
 
 # Scores held at once: 16 MB on the CPU.
 _CELLS = {"cpu": 2**22, "cuda": 2**27}
-_LOWEST = torch.finfo(torch.float32).min
+LOWEST = torch.finfo(torch.float32).min
 
 
 def user_batches(graph: Graph, users: Tensor, task: str | None = None) -> Iterator[Tensor]:
@@ -34,7 +34,7 @@ def scores_of(model: Recommender, graph: Graph, users: Tensor) -> Tensor:
         )
     if scores.isnan().any():
         raise UsageError("the model gave NaN scores; train it again with a lower learning_rate")
-    return scores.clamp(min=_LOWEST)
+    return scores.clamp(min=LOWEST)
 
 
 def top_items(scores: Tensor, seen: Tensor, k: int) -> Tensor:

@@ -1,18 +1,88 @@
 """Reasons as plain tensors, which metrics, masks and sentences all read."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from typing import Self
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from kgxai.graphs import PathSet
+from kgxai.graphs import ASPECT, Graph, PathSet
+from kgxai.graphs.ordering import top_columns
 from kgxai.graphs.segments import segment_top
+
+# Cells of a [pairs, aspects] table, and paths, that an explainer holds at once.
+_CELLS = {"cpu": 2**20, "cuda": 2**26}
 
 
 @dataclass(frozen=True)
-class PathReasons:
+class _PerPair:
+    """Tensors that each have one row for each user-item pair."""
+
+    def _columns(self) -> list[Tensor]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+    @classmethod
+    def cat(cls, parts: Iterable[Self]) -> Self:
+        return cls(*map(torch.cat, zip(*(part._columns() for part in parts), strict=True)))
+
+    @classmethod
+    def in_parts(
+        cls, explain: Callable[[Tensor, Tensor], Self], users: Tensor, items: Tensor, width: int
+    ) -> Self:
+        """Explain a few pairs at a time, given that each needs `width` aspects or paths."""
+        size = max(1, _CELLS[users.device.type] // max(1, width))
+        return cls.cat(map(explain, users.split(size), items.split(size)))
+
+    def __len__(self) -> int:
+        return len(self._columns()[0])
+
+    def __getitem__(self, pairs: Tensor | slice) -> Self:
+        return type(self)(*(column[pairs] for column in self._columns()))
+
+
+@dataclass(frozen=True)
+class AspectReasons(_PerPair):
+    """Up to k aspects for each user-item pair, best first."""
+
+    nodes: Tensor  # [pairs, k] the aspects' node numbers; -1 where absent
+    weights: Tensor  # [pairs, k] on the explainer's own scale; 0 where absent
+    totals: Tensor  # [pairs] the weight of all the pair's aspects, listed or not
+
+    @classmethod
+    def strongest(
+        cls, graph: Graph, weights: Tensor, k: int, order: Tensor | None = None
+    ) -> "AspectReasons":
+        """Keep `k` of each row of [pairs, aspects] weights. One that is 0 or less is no reason.
+
+        They are the heaviest or, given `order`, the largest in that.
+        """
+        weights = weights.clamp(min=0)
+        order = weights if order is None else order.masked_fill(weights == 0, -torch.inf)
+        columns = top_columns(order, min(k, weights.shape[1]))
+        top, more = weights.gather(1, columns), (0, k - columns.shape[1])
+        nodes = (columns + graph.start[ASPECT]).masked_fill(top == 0, -1)
+        return cls(pad(nodes, more, value=-1), pad(top, more), weights.sum(1))
+
+    @property
+    def present(self) -> Tensor:
+        """[pairs, k]: whether there is such an aspect."""
+        return self.nodes >= 0
+
+    @property
+    def shares(self) -> Tensor:
+        """[pairs, k]: each aspect's share of the pair's explanation."""
+        return torch.where(self.present, self.weights / self.totals[:, None], 0)
+
+    @property
+    def interior(self) -> Tensor:
+        """[pairs, k, 1]: the nodes that a mask hides."""
+        return self.nodes[..., None]
+
+
+@dataclass(frozen=True)
+class PathReasons(_PerPair):
     """Up to k paths for each user-item pair, best first. Absent hops and paths hold -1."""
 
     nodes: Tensor  # [pairs, k, MAX_HOPS + 1] node numbers, from the user to the item
@@ -21,10 +91,20 @@ class PathReasons:
 
     @classmethod
     def strongest(
-        cls, nodes: Tensor, relations: Tensor, weights: Tensor, counts: Tensor, k: int
+        cls,
+        nodes: Tensor,
+        relations: Tensor,
+        weights: Tensor,
+        counts: Tensor,
+        k: int,
+        order: Tensor | None = None,
     ) -> "PathReasons":
-        """Keep the `k` heaviest of each pair's `counts[pair]` consecutive paths."""
-        top = segment_top(weights, counts, k)  # -1 picks the row of padding added below
+        """Keep `k` of each pair's `counts[pair]` consecutive paths.
+
+        They are the heaviest or, given `order`, the largest in that.
+        """
+        # -1 picks the row of padding added below.
+        top = segment_top(weights if order is None else order, counts, k)
         return cls(
             pad(nodes.long(), (0, 0, 0, 1), value=-1)[top],
             pad(relations.long(), (0, 0, 0, 1), value=-1)[top],
@@ -32,19 +112,10 @@ class PathReasons:
         )
 
     @classmethod
-    def among(cls, paths: PathSet, weights: Tensor, k: int) -> "PathReasons":
-        return cls.strongest(paths.nodes, paths.relations, weights, paths.counts, k)
-
-    @classmethod
-    def cat(cls, parts: Iterable["PathReasons"]) -> "PathReasons":
-        columns = zip(*((p.nodes, p.relations, p.weights) for p in parts), strict=True)
-        return cls(*(torch.cat(column) for column in columns))
-
-    def __len__(self) -> int:
-        return len(self.nodes)
-
-    def __getitem__(self, pairs: Tensor | slice) -> "PathReasons":
-        return PathReasons(self.nodes[pairs], self.relations[pairs], self.weights[pairs])
+    def among(
+        cls, paths: PathSet, weights: Tensor, k: int, order: Tensor | None = None
+    ) -> "PathReasons":
+        return cls.strongest(paths.nodes, paths.relations, weights, paths.counts, k, order)
 
     @property
     def present(self) -> Tensor:
@@ -55,3 +126,6 @@ class PathReasons:
     def interior(self) -> Tensor:
         """[pairs, k, MAX_HOPS - 1]: the nodes between user and item, which a mask hides."""
         return self.nodes[..., 1:-1].masked_fill(self.nodes[..., 2:] < 0, -1)
+
+
+Reasons = AspectReasons | PathReasons

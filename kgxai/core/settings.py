@@ -1,7 +1,7 @@
 """Typed, frozen settings. A misspelt name or a value out of range is an error."""
 
 from collections.abc import Mapping
-from typing import Annotated, Self, TypeVar
+from typing import Annotated, ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -19,6 +19,9 @@ Width = Annotated[int, Field(gt=0, le=4096)]
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    # The values that tuning tries in place of the defaults, the most promising first.
+    search: ClassVar[Mapping[str, tuple[object, ...]]] = {}
 
     @classmethod
     def parse(cls, values: Mapping[str, object], owner: str) -> Self:

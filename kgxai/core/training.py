@@ -16,11 +16,14 @@ from kgxai.errors import UsageError
 _CLIP = 5.0
 
 
-class TrainingSettings(Settings):
+class EpochSettings(Settings):
     epochs: PositiveInt = Field(30, description="most epochs to train")
     patience: PositiveInt = Field(
         3, description="epochs without a better validation score to allow"
     )
+
+
+class TrainingSettings(EpochSettings):
     learning_rate: PositiveFloat = Field(1e-3, description="Adam's step size")
     weight_decay: NonNegativeFloat = Field(0.0, description="decoupled weight decay")
 
@@ -44,25 +47,41 @@ def train_loop(
     validate: Callable[[], float],
     metric: str,
 ) -> Training:
-    """Take a step on each loss of each epoch, and leave the model at its best validated state.
+    """Take a step of Adam on each loss of each epoch; see `run_epochs`."""
+    optimiser = torch.optim.AdamW(
+        model.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+    )
+
+    def epoch() -> None:
+        for loss in losses():
+            loss.backward()
+            if not nn.utils.clip_grad_norm_(model.parameters(), _CLIP).isfinite():
+                raise UsageError(f"training {name} diverged; set a lower learning_rate")
+            optimiser.step()
+            optimiser.zero_grad()
+
+    return run_epochs(name, model, settings, epoch, validate, metric)
+
+
+def run_epochs(
+    name: str,
+    model: nn.Module,
+    settings: EpochSettings,
+    train: Callable[[], None],
+    validate: Callable[[], float],
+    metric: str,
+) -> Training:
+    """Train until the validation score stops rising, and leave the model at its best.
 
     `validate` gives NaN where there is nothing to validate on; every epoch is then run.
     """
     began = time.perf_counter()
-    optimiser = torch.optim.AdamW(
-        model.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
-    )
     best, best_epoch, best_state = math.nan, 0, {}
     with progress_bar() as bar:
         task = bar.add_task(f"training {name}", total=settings.epochs)
         for epoch in range(1, settings.epochs + 1):
             model.train()
-            for loss in losses():
-                optimiser.zero_grad()
-                loss.backward()
-                if not nn.utils.clip_grad_norm_(model.parameters(), _CLIP).isfinite():
-                    raise UsageError(f"training {name} diverged; set a lower learning_rate")
-                optimiser.step()
+            train()
             model.eval()
             with torch.no_grad():
                 score = validate()
@@ -73,7 +92,6 @@ def train_loop(
                 best_state = {key: value.clone() for key, value in model.state_dict().items()}
             elif epoch - best_epoch >= settings.patience:
                 break
-    optimiser.zero_grad()
     model.load_state_dict(best_state)
     seconds = time.perf_counter() - began
     result = "no validation data" if math.isnan(best) else f"{metric} {best:.4f}"

@@ -1,7 +1,7 @@
 """Building the heterograph from a source. Only training data reaches it."""
 
 from collections import defaultdict
-from typing import Annotated
+from typing import Annotated, Literal
 
 import pandas as pd
 import torch
@@ -38,6 +38,9 @@ _Metapaths = Annotated[
 class BuildSettings(Settings):
     test: NonNegativeFloat = Field(0.1, description="each user's test share, or count if 1 or more")
     valid: NonNegativeFloat = Field(0.1, description="the same, for validation")
+    order: Literal["time", "rows"] = Field(
+        "time", description="what is held out: the latest by `time`, or each user's last `rows`"
+    )
     metapaths: _Metapaths = Field((), description="metapaths to use in place of the derived ones")
     verb: str = Field("", description='the verb in "Because you … X"')
 
@@ -61,9 +64,8 @@ def build_dataset(
                 f"{source.file('interactions')} decides that part; remove the setting or the column"
             )
     ledger = Ledger(notes=list(source.notes))
-    rows, how = split_interactions(
-        source.interactions.reset_index(drop=True), settings.valid, settings.test, seed, ledger
-    )
+    given, in_order = source.interactions.reset_index(drop=True), settings.order == "rows"
+    rows, how = split_interactions(given, settings.valid, settings.test, in_order, seed, ledger)
     train, valid, test = (
         rows[rows.split == part].drop(columns="split").reset_index(drop=True) for part in PARTS
     )

@@ -11,17 +11,18 @@ PARTS = ("train", "valid", "test")
 
 
 def split_interactions(
-    rows: pd.DataFrame, valid: float, test: float, seed: int, ledger: Ledger
+    rows: pd.DataFrame, valid: float, test: float, in_order: bool, seed: int, ledger: Ledger
 ) -> tuple[pd.DataFrame, str]:
     """Return the distinct pairs with a `split` column, and a sentence on how they were split.
 
     `valid` and `test` are each user's share or, from 1 upwards, each user's number of items.
+    `in_order` says that the index tells the time.
     """
     given = "split" in rows
     missing = [] if given else [("test", test)]
     if not (given and (rows.split == "valid").any()):
         missing.append(("valid", valid))
-    rows = _distinct(rows if given else rows.assign(split="train"), ledger)
+    rows = _distinct(rows if given else rows.assign(split="train"), in_order, ledger)
     if not (rows.split == "train").any():
         raise DataError("no interaction has the split 'train'; mark some, or remove the column")
 
@@ -30,6 +31,8 @@ def split_interactions(
     chance = pd.util.hash_pandas_object(rows[[USER, ITEM]], index=False, hash_key=f"{seed:016x}")
     by_time = "timestamp" in rows
     rows = rows.assign(chance=chance).sort_values(["timestamp", "chance"] if by_time else "chance")
+    if in_order:
+        rows = rows.sort_index()
     sizes = rows[rows.split == "train"].groupby(USER)[ITEM].transform("size")
     for part, amount in missing:
         train = rows[rows.split == "train"].groupby(USER)
@@ -41,7 +44,7 @@ def split_interactions(
         )
         rows.loc[held.index[held], "split"] = part
 
-    order = "by time" if by_time else f"at random (seed {seed})"
+    order = "by row order" if in_order else "by time" if by_time else f"at random (seed {seed})"
     if not given:
         how = f"per user, {order}"
     else:
@@ -51,11 +54,11 @@ def split_interactions(
     return rows.drop(columns="chance").sort_values([USER, ITEM]), how
 
 
-def _distinct(rows: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
+def _distinct(rows: pd.DataFrame, in_order: bool, ledger: Ledger) -> pd.DataFrame:
     """Keep one row of each pair: that of the earliest part, then time, then the highest rating."""
     keys = pd.DataFrame({"part": rows.split.map(PARTS.index)})
-    if "timestamp" in rows:
-        keys["time"] = rows.timestamp
+    if in_order or "timestamp" in rows:
+        keys["time"] = rows.index if in_order else rows.timestamp
     if "rating" in rows:
         keys["rating"] = -rows.rating
     rows = rows.loc[keys.sort_values(list(keys)).index]

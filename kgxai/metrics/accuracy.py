@@ -17,3 +17,19 @@ def ndcg(hits: Tensor, relevant: Tensor) -> Tensor:
     """
     gains = 1 / torch.arange(2, hits.shape[1] + 2, dtype=torch.double, device=hits.device).log2()
     return (hits * gains).sum(1) / gains.cumsum(0)[relevant.clamp(1, len(gains)) - 1]
+
+
+def by_chance(candidates: Tensor, reachable: Tensor, relevant: Tensor, k: int) -> dict[str, Tensor]:
+    """Return the HR@k and nDCG@k that each user can expect of a random order of their candidates.
+
+    Of their `relevant` held-out items, `reachable` are among the candidates.
+
+    >>> one = torch.tensor([1])
+    >>> by_chance(torch.tensor([4]), one, one, k=1)["hr"].item()
+    0.25
+    """
+    places = torch.arange(min(k, int(candidates.max())), device=candidates.device)
+    left = (candidates[:, None] - places).double()
+    missed = torch.where(left > 0, 1 - reachable[:, None] / left, 1).clamp(min=0).prod(1)
+    share = (left > 0) * (reachable / candidates.clamp(min=1))[:, None]
+    return {"hr": 1 - missed, "ndcg": ndcg(share, relevant)}

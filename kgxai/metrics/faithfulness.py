@@ -6,7 +6,19 @@ import torch
 from rapidfuzz.distance import Levenshtein
 from torch import Tensor
 
-from kgxai.core.reasons import PathReasons
+from kgxai.core.reasons import AspectReasons, PathReasons
+
+AAO_ASPECTS = 5
+
+
+def aao(teacher: AspectReasons, explainer: AspectReasons) -> Tensor:
+    """AAO (Xu et al. 2023, eq. 12): the share of the teacher's k aspects that the explainer names.
+
+    A short list is still divided by k, unless the teacher's own is shorter. It is NaN where the
+    teacher has no reason.
+    """
+    named = (teacher.nodes[:, :, None] == explainer.nodes[:, None, :]).any(2) & teacher.present
+    return named.sum(1).double() / teacher.present.sum(1)
 
 
 def path_similarity(a: Sequence[Hashable], b: Sequence[Hashable]) -> float:
@@ -27,6 +39,17 @@ def ngld(teacher: PathReasons, explainer: PathReasons) -> Tensor:
         for own, other in zip(_tokens(teacher), _tokens(explainer), strict=True)
     ]
     return torch.tensor(values, dtype=torch.double)
+
+
+def path_matches(teacher: PathReasons, explainer: PathReasons) -> tuple[Tensor, Tensor]:
+    """Tell whether the best paths are the same, and whether they follow the same metapath.
+
+    nGLD gives most of its range away for free, and these do not. Both are NaN where it is.
+    """
+    metapath = (teacher.relations[:, 0] == explainer.relations[:, 0]).all(1)
+    exact = metapath & (teacher.nodes[:, 0] == explainer.nodes[:, 0]).all(1)
+    known = torch.where(teacher.present[:, 0], 1.0, torch.nan)
+    return exact * known, metapath * known
 
 
 def _tokens(reasons: PathReasons) -> list[list[int]]:

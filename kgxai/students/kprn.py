@@ -38,6 +38,8 @@ _USAGE_USERS = 512
 
 
 class KPRNSettings(TrainingSettings):
+    search = {"learning_rate": (0.003, 0.03), "weight_decay": (0.1,), "dim": (64,)}
+
     form: Literal["walk", "plain"] = Field("walk", description="`walk`, or `plain` as published")
     pooling: Literal["logsumexp", "mean"] = Field("logsumexp", description="`logsumexp` or `mean`")
     dim: Width = Field(32, description="size of an entity's embedding")

@@ -9,21 +9,20 @@ the product of its steps' probabilities; and `head` chooses how actions get thei
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from kgxai.core.masking import MaskedView
 from kgxai.core.protocols import Recommender, Validation
 from kgxai.core.reasons import PathReasons
 from kgxai.core.settings import CommaSeparated, Width
 from kgxai.core.training import Training, TrainingSettings, train_loop
 from kgxai.graphs import ASPECT, INTERACT, ITEM, MAX_HOPS, MENTIONS, USER, Graph, Mask
 from kgxai.graphs.beam import STAY, Actions, ActionSpace, Frontier, Pruning, beam_search
-from kgxai.graphs.csr import expand
-from kgxai.graphs.segments import segment_softmax
+from kgxai.graphs.segments import matches, segment_softmax
 from kgxai.teachers.policy import PolicyNetwork
 from kgxai.teachers.transe import TransE, affinity
 
@@ -35,6 +34,8 @@ _SEARCHES = {"cpu": 2048, "cuda": 2**16}
 
 
 class PGPRSettings(TrainingSettings):
+    search = {"learning_rate": (0.003, 0.0003), "entropy": (0.01,), "dropout": (0.2,)}
+
     beam: CommaSeparated[tuple[PositiveInt, PositiveInt, PositiveInt]] = Field(
         (25, 5, 1), description="actions kept at each hop"
     )
@@ -105,35 +106,39 @@ class PGPR(nn.Module):
     def _items(self, paths: Frontier) -> Tensor:
         return paths.nodes[:, -1].long() - self.graph.start[ITEM]
 
-    def score(self, users: Tensor, mask: Mask | None = None) -> Tensor:
+    def _tiers(self, users: Tensor, blocked: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        """Return g, which items the beam reaches, and what reaching an item adds to its score."""
         scores = affinity(self.graph, self.nodes, self.relations, users)
-        reached = torch.zeros_like(scores, dtype=torch.bool)
-        paths, _ = self.search(users, None if mask is None else mask.blocked(users))
-        reached[paths.queries, self._items(paths)] = True
-        if mask is not None:
-            # An item with a mask of its own gets its own search; other items keep their scores.
-            owners, items = mask.pairs(users)
-            reached[owners, items] = False
-            size = _SEARCHES[self.graph.device.type]
-            for owner, item in zip(owners.split(size), items.split(size), strict=True):
-                paths, _ = self.search(users[owner], mask.blocked(users[owner], item))
-                found = paths.queries[self._items(paths) == item[paths.queries]]
-                reached[owner[found], item[found]] = True
-        low, high = torch.aminmax(scores, dim=1, keepdim=True)
-        return scores + reached * (high - low + 1)
+        reached = torch.zeros_like(scores)
+        paths, _ = self.search(users, blocked)
+        reached[paths.queries, self._items(paths)] = 1
+        return scores, reached, scores.amax(1, keepdim=True) - scores.amin(1, keepdim=True) + 1
+
+    def score(self, users: Tensor, blocked: Tensor | None = None) -> Tensor:
+        scores, reached, lift = self._tiers(users, blocked)
+        return scores + reached * lift
+
+    def score_change(self, users: Tensor, items: Tensor, hidden: Tensor) -> Tensor:
+        """Each mask gets a search of its own, which either reaches the item or does not."""
+        distinct, owner = users.unique(return_inverse=True)
+        _, reached, lift = self._tiers(distinct, None)
+        before, tried = reached[owner, items, None], (hidden >= 0).any(2)
+        after = before * ~tried
+        for part in tried.nonzero().split(_SEARCHES[self.graph.device.type]):
+            pair, mask = part.T
+            paths, _ = self.search(users[pair], hidden[pair, mask])
+            found = paths.queries[self._items(paths) == items[pair[paths.queries]]]
+            after[pair[found], mask[found]] = 1
+        return (after - before) * lift[owner]
 
     def masked(self, mask: Mask) -> Recommender:
-        return _Masked(self, mask)
+        return MaskedView(self, mask)
 
     def explain(self, users: Tensor, items: Tensor, k: int) -> PathReasons:
         """Return the beam's paths to each item, weighted by their share of its probability."""
         distinct, query = users.unique(return_inverse=True)
         paths, log_p = self.search(distinct)
-        keys, order = (paths.queries << 32 | self._items(paths)).sort(stable=True)
-        first = torch.searchsorted(keys, query << 32 | items)
-        counts = torch.searchsorted(keys, query << 32 | items, right=True) - first
-        pair, place = expand(counts)
-        rows = order[first[pair] + place]
+        rows, counts = matches(paths.queries << 32 | self._items(paths), query << 32 | items)
         nodes, relations = paths.nodes[rows], paths.relations[rows]
         nodes[:, 1:].masked_fill_(relations == STAY, -1)
         weights = segment_softmax(log_p[rows], counts)
@@ -189,12 +194,3 @@ class PGPR(nn.Module):
         rewards = torch.zeros_like(best)
         rewards[ends.queries] = scores[ends.queries, self._items(ends)]
         return (rewards / best).clamp(min=0)
-
-
-@dataclass(frozen=True)
-class _Masked:
-    model: PGPR
-    mask: Mask
-
-    def score(self, users: Tensor) -> Tensor:
-        return self.model.score(users, self.mask)

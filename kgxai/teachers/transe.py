@@ -16,12 +16,15 @@ from kgxai.core.protocols import Validation
 from kgxai.core.settings import Width
 from kgxai.core.training import Training, TrainingSettings, train_loop
 from kgxai.graphs import INTERACT, ITEM, Graph
+from kgxai.teachers.losses import sampled_softmax
 
 _FACT_NEGATIVES = 5
 _STEPS_PER_EPOCH = 32
 
 
 class TransESettings(TrainingSettings):
+    search = {"l2": (0.1, 0.02), "fact_weight": (0.1, 1.0)}
+
     dim: Width = Field(100, description="size of each embedding")
     negatives: PositiveInt = Field(1024, description="sampled items that a batch is ranked against")
     fact_weight: NonNegativeFloat = Field(0.5, description="loss weight of facts and mentions")
@@ -70,10 +73,7 @@ class TransE(nn.Module):
         rivals = torch.randperm(graph.num_items, device=graph.device)[: self.settings.negatives]
         rows = torch.cat([users, torch.cat([items, rivals]) + graph.start[ITEM]])
         user, item, rival = embedding(rows, self.nodes).split([len(users), len(items), len(rivals)])
-        query = user + self.relations[0]
-        own = (query * item).sum(1, keepdim=True)
-        others = (query @ rival.T).masked_fill(items[:, None] == rivals, -torch.inf)
-        loss = -torch.cat([own, others], 1).log_softmax(1)[:, 0].mean()
+        loss = sampled_softmax(user + self.relations[0], item, rival, items[:, None] == rivals)
         return loss + self.settings.l2 * (user.square() + item.square()).sum(1).mean()
 
     def _fact_loss(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:

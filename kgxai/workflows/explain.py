@@ -1,6 +1,6 @@
 """`kgxai explain`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -12,7 +12,7 @@ from kgxai.errors import UsageError
 from kgxai.graphs import ITEM, USER
 from kgxai.workflows.models import Models, WorkspacePath
 from kgxai.workflows.registry import DEFAULT_WORKSPACE
-from kgxai.workflows.wording import NO_REASON, PathReason, Wording
+from kgxai.workflows.wording import Reason, Wording, no_reason
 
 MOST_REASONS = 5
 
@@ -27,7 +27,7 @@ class Explanation:
     rank: int
     score: float
     text: str
-    reasons: list[PathReason]
+    reasons: Sequence[Reason]
 
 
 def explain(
@@ -99,7 +99,7 @@ def _explain(
     models: Models, teacher: str, by: str, everyone: Tensor, given: Tensor | None, top: int
 ) -> Iterator[Explanation]:
     # Outside the generator, so that training and its errors come before any output.
-    recommender, explainer = models.teacher(teacher), models.explainer(by, teacher)
+    explainer, recommender = models.explainer(by, teacher), models.teacher(teacher)
     graph, wording = models.graph, Wording(models.dataset)
 
     def rows(users: Tensor) -> Iterator[Explanation]:
@@ -108,11 +108,12 @@ def _explain(
         owner, place = (items >= 0).nonzero(as_tuple=True)
         ranks = place + 1 if given is None else ranks_of(scores, seen, given)[:, 0]
         pairs = users[owner], items[owner, place]
-        reasons = wording.reasons(explainer.explain(*pairs, MOST_REASONS))
+        found = explainer.explain(*pairs, MOST_REASONS)
+        reasons = wording.reasons(*pairs, found)
         columns = [column.tolist() for column in (*pairs, ranks, scores[owner, pairs[1]])]
-        for user, row, rank, score, paths in zip(*columns, reasons, strict=True):
-            item, text = wording.item(row), paths[0].text if paths else NO_REASON
-            yield Explanation(wording.node(user).id, item.id, item.name, rank, score, text, paths)
+        for user, row, rank, score, own in zip(*columns, reasons, strict=True):
+            item, text = wording.item(row), own[0].text if own else no_reason(found)
+            yield Explanation(wording.node(user).id, item.id, item.name, rank, score, text, own)
 
     task = "explaining" if len(everyone) > 1 else None
     return (row for users in user_batches(graph, everyone, task) for row in rows(users))

@@ -1,13 +1,13 @@
 """The test of scrutability: mask the best reason of each bad recommendation, and re-rank."""
 
 from torch import Tensor
+from torch.nn.functional import pad
 
 from kgxai.core.dataset import Dataset, Split
 from kgxai.core.protocols import Maskable
-from kgxai.core.ranking import scores_of, top_items
-from kgxai.core.reasons import PathReasons
+from kgxai.core.ranking import top_items
+from kgxai.core.reasons import Reasons
 from kgxai.errors import UsageError
-from kgxai.graphs import Mask
 from kgxai.metrics.scrutability import position_change
 from kgxai.workflows.accuracy import users_with
 
@@ -18,17 +18,21 @@ class Failures:
     """The items in a batch of users' top 3 that are not among their held-out items."""
 
     def __init__(self, dataset: Dataset, split: Split, users: Tensor, scores: Tensor) -> None:
-        self._graph, self._batch, self._scores = dataset.graph, users, scores
-        self._seen = dataset.seen(users, split)
+        self._scores, self._seen = scores, dataset.seen(users, split)
         self._top = top_items(scores, self._seen, FAILURE_TOP)
         self._failed = (self._top >= 0) & ~dataset.held_out[split].contains(users, self._top)
         owner, place = self._failed.nonzero(as_tuple=True)
+        self._owner = owner
         self.users, self.items, self.ranks = users[owner], self._top[owner, place], place + 1
 
-    def falls(self, teacher: Maskable, reasons: PathReasons) -> Tensor:
+    def among(self, lists: Tensor) -> Tensor:
+        """Tell for each entry of the batch's [users, k] best items whether it is a failure case."""
+        return pad(self._failed, (0, lists.shape[1] - self._failed.shape[1]))
+
+    def falls(self, teacher: Maskable, reasons: Reasons) -> Tensor:
         """Return the places that each item loses when its best reason is masked, for it alone."""
-        mask = Mask.of(self.users, self.items, reasons.interior[:, 0])
-        after = scores_of(teacher.masked(mask), self._graph, self._batch)
+        change = teacher.score_change(self.users, self.items, reasons.interior[:, :1])[:, 0]
+        after = self._scores.index_put((self._owner, self.items), change, accumulate=True)
         return position_change(self._scores, after, self._seen, self._top)[self._failed]
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -11,11 +12,11 @@ from kgxai.core.protocols import Explainer, Recommender, ScoresOnly
 from kgxai.core.runtime import check_seed, pick_device, seeded
 from kgxai.core.settings import Settings
 from kgxai.core.training import Training
-from kgxai.errors import UsageError, unknown
 from kgxai.workflows import registry
 from kgxai.workflows.accuracy import validation_ndcg
 from kgxai.workflows.formats import ModelRecord
-from kgxai.workflows.registry import VANILLA, check_name, entry_of
+from kgxai.workflows.pairing import check_ceiling, check_graph, default_names, shared_kind
+from kgxai.workflows.registry import VANILLA, Kind, check_name, entry_of
 from kgxai.workflows.workspace import Workspace
 
 WorkspacePath = str | os.PathLike[str]
@@ -28,6 +29,32 @@ class Ready:
     model: Any
     record: ModelRecord | None = None
     reused: bool = True
+
+
+@dataclass(frozen=True)
+class _Slot:
+    """One model's place in a workspace. `teacher` is set only if the model depends on it."""
+
+    name: str
+    teacher: str | None
+    kind: Kind | None
+
+    @property
+    def needs(self) -> list[str]:
+        return [*entry_of(self.name).needs, *filter(None, [self.teacher])]
+
+    @property
+    def key(self) -> str:
+        name = self.name if len(entry_of(self.name).classes) == 1 else f"{self.name}-{self.kind}"
+        return f"{name}@{self.teacher}" if self.teacher else name
+
+
+def _slot(name: str, teacher: str | None, kind: Kind | None = None) -> _Slot:
+    entry = entry_of(name)
+    if entry.role == "teacher":
+        return _Slot(name, None, entry.kind)
+    alone = entry.role == "reference" or name.endswith(VANILLA)
+    return _Slot(name, None if alone else teacher, entry.kind or kind or shared_kind(teacher, []))
 
 
 class Models:
@@ -48,15 +75,22 @@ class Models:
 
     def names(self, teacher: str | None, by: str | None) -> tuple[str, str]:
         """Check a teacher's and an explainer's names; those not given are the last distilled."""
-        last = self.workspace.last_distilled()
-        last = last or (registry.DEFAULT_TEACHER, registry.DEFAULT_STUDENT)
-        return check_name("teacher", teacher or last[0]), check_name("explainer", by or last[1])
+        return default_names(self.workspace.last_distilled(), teacher, by)
+
+    def check(self, teacher: str, *explainers: str, kind: Kind | None = None) -> None:
+        """Refuse models that the graph cannot serve, before any of them is trained."""
+        check_graph(self.graph, teacher, entry_of(teacher).kind)
+        for name in explainers:
+            check_ceiling(teacher, name)
+            check_graph(self.graph, name, _slot(name, teacher, kind).kind)
 
     def teacher(self, name: str) -> Recommender:
         return self.obtain(check_name("teacher", name)).model
 
-    def explainer(self, name: str, teacher: str) -> Explainer:
-        return self.obtain(check_name("explainer", name), check_name("teacher", teacher)).model
+    def explainer(self, name: str, teacher: str, kind: Kind | None = None) -> Explainer:
+        """`kind` is for an explainer that can give either; by default it is the teacher's."""
+        self.check(check_name("teacher", teacher), check_name("explainer", name), kind=kind)
+        return self.obtain(name, teacher, kind=kind).model
 
     def obtain(
         self,
@@ -64,33 +98,24 @@ class Models:
         teacher: str | None = None,
         settings: Mapping[str, Settings] | None = None,
         seed: int | None = None,
+        kind: Kind | None = None,
     ) -> Ready:
         """Return a model, after its prerequisites. `settings` are by model name.
 
         A stored model is reused unless it differs from the `settings` or the `seed` given for it,
         or a model that it was built on has been replaced.
         """
-        entry, settings = entry_of(name), settings or {}
-        if entry.follows_paths and not self.graph.metapaths:
-            raise UsageError(
-                f"{name} follows paths, and none leads from a user to a new item in this graph; "
-                "add triples or aspects that items share, or more interactions"
-            )
+        slot, entry, settings = _slot(name, teacher, kind), entry_of(name), settings or {}
+        check_graph(self.graph, name, slot.kind)
+        if slot.key in self._ready and not settings and seed is None:
+            return self._ready[slot.key]
+        parents = {need: self.obtain(need, settings=settings) for need in slot.needs}
         if entry.settings is None:
-            extra = [self.seed] if entry.role == "baseline" else []
-            return Ready(entry.model_class(self.graph, *extra))
-
-        distilled = entry.role == "student" and not name.endswith(VANILLA)
-        key = f"{name}@{teacher}" if distilled else name
-        if key in self._ready and not settings and seed is None:
-            return self._ready[key]
-        needs = [*entry.needs, *([teacher] if teacher and distilled else [])]
-        parents = {need: self.obtain(need, settings=settings) for need in needs}
-        marks = {n: ready.record.fingerprint if ready.record else n for n, ready in parents.items()}
-        wanted = settings.get(name)
+            return Ready(self._create(slot, None, parents))
+        marks, wanted = _marks(parents), settings.get(name)
 
         def stored() -> tuple[ModelRecord | None, Ready | None]:
-            found = self.workspace.load_model(key, self.dataset.fingerprint)
+            found = self.workspace.load_model(slot.key, self.dataset.fingerprint)
             if found is None:
                 return None, None
             record, tensors = found
@@ -102,12 +127,12 @@ class Models:
             ):
                 return record, None
             with seeded(record.seed, self.device):
-                model = self._create(name, own, parents)
+                model = self._create(slot, own, parents)
             model.load_state_dict(tensors)
             return record, Ready(model.eval(), record)
 
         if (ready := stored()[1]) is None:
-            with self.workspace.training(key):
+            with self.workspace.training(slot.key):
                 old, ready = stored()  # another process may have finished it meanwhile
                 if ready is None:
                     if old is not None and old.parents != marks:
@@ -115,61 +140,60 @@ class Models:
                     own = wanted or entry.settings_class.parse(old.settings if old else {}, name)
                     if seed is None:
                         seed = old.seed if old else self.seed
-                    ready = self._train(name, key, own, seed, parents, marks)
-                    self._ready.clear()  # models built on the one replaced are out of date
-        self._ready[key] = ready
+                    self.store(ready := self._train(slot, own, seed, parents))
+        self._ready[slot.key] = ready
         return ready
 
-    def _create(self, name: str, settings: Settings, parents: Mapping[str, Ready]) -> Any:
-        entry = entry_of(name)
-        needed = [parents[need].model for need in entry.needs]
-        return entry.model_class(self.graph, settings, *needed).to(self.device)
+    def origin(self, name: str, teacher: str | None) -> dict[str, str]:
+        """Return the fingerprints of all that a model would be trained from."""
+        parents = {need: self.obtain(need) for need in _slot(name, teacher).needs}
+        return {"graph": self.dataset.fingerprint, **_marks(parents)}
+
+    def try_out(self, name: str, teacher: str | None, settings: Settings) -> Ready:
+        """Train a model without storing it."""
+        slot = _slot(name, teacher)
+        return self._train(slot, settings, self.seed, {n: self.obtain(n) for n in slot.needs})
+
+    def store(self, ready: Ready) -> None:
+        assert ready.record is not None, "only trained models are stored"
+        self.workspace.store_model(ready.record, ready.model.state_dict())
+        self._ready.clear()  # models built on the one replaced are out of date
+
+    def _create(self, slot: _Slot, settings: Settings | None, parents: Mapping[str, Ready]) -> Any:
+        entry = entry_of(slot.name)
+        create = partial(entry.model_class(slot.kind), self.graph)
+        if settings is not None:
+            return create(settings, *(parents[n].model for n in entry.needs)).to(self.device)
+        if slot.teacher is not None:
+            teacher = parents[slot.teacher].model
+            return create(teacher if entry.role == "ceiling" else ScoresOnly(teacher))
+        return create() if entry.role == "teacher" else create(self.seed)
 
     def _train(
-        self,
-        name: str,
-        key: str,
-        settings: Settings,
-        seed: int,
-        parents: Mapping[str, Ready],
-        marks: dict[str, str],
+        self, slot: _Slot, settings: Settings, seed: int, parents: Mapping[str, Ready]
     ) -> Ready:
-        log.info("Training %s.", key.replace("@", " from "))
+        log.info("Training %s%s.", slot.name, f" from {slot.teacher}" if slot.teacher else "")
         with seeded(seed, self.device):
-            model = self._create(name, settings, parents)
+            model = self._create(slot, settings, parents)
             training: Training
-            if entry_of(name).role == "teacher":
-                training = model.fit(validation_ndcg(self.dataset))
-            elif name.endswith(VANILLA):
+            if slot.teacher is not None:
+                training = model.distill(ScoresOnly(parents[slot.teacher].model))
+            elif slot.name.endswith(VANILLA):
                 training = model.fit_vanilla(self.dataset.held_out["valid"])
             else:
-                training = model.distill(ScoresOnly(parents[key.partition("@")[2]].model))
+                training = model.fit(validation_ndcg(self.dataset))
         record = ModelRecord(
-            model=key,
+            model=slot.key,
             graph=self.dataset.fingerprint,
-            parents=marks,
+            parents=_marks(parents),
             settings=settings.model_dump(mode="json"),
             seed=seed,
             device=self.device.type,
             version=version("kgxai"),
             training=training,
         ).signed(model.state_dict())
-        self.workspace.store_model(record, model.state_dict())
         return Ready(model.eval(), record, reused=False)
 
 
-def parse_settings(
-    values: Mapping[str, object], name: str, teacher: str | None = None
-) -> dict[str, Settings]:
-    """Sort `epochs` (for `name`) and `pgpr.epochs` (for a prerequisite) by model; check them."""
-    involved = [name, *([teacher] if teacher else [])]
-    for model in involved:
-        involved += entry_of(model).needs
-    owners = {m.removesuffix(VANILLA): m for m in involved if entry_of(m).settings}
-    given: dict[str, dict[str, object]] = {}
-    for setting, value in values.items():
-        owner, _, field = setting.rpartition(".")
-        if owner and owner not in owners:
-            raise unknown(f"model in the setting {setting!r}:", owner, owners)
-        given.setdefault(owners.get(owner, name), {})[field] = value
-    return {m: entry_of(m).settings_class.parse(fields, m) for m, fields in given.items()}
+def _marks(parents: Mapping[str, Ready]) -> dict[str, str]:
+    return {n: ready.record.fingerprint if ready.record else n for n, ready in parents.items()}

@@ -1,58 +1,93 @@
 """The one list of models. It imports none of them, so that `--help` stays quick."""
 
 import pkgutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from kgxai.errors import UsageError, unknown
 
-Role = Literal["teacher", "student", "baseline"]
+Role = Literal["teacher", "student", "baseline", "reference", "ceiling"]
+Kind = Literal["aspects", "paths"]
 DEFAULT_WORKSPACE = "kgxai-workspace"
-DEFAULT_TEACHER, DEFAULT_STUDENT = "pgpr", "kprn"
+DEFAULT_PAIRS: dict[Kind, tuple[str, str]] = {"paths": ("pgpr", "kprn"), "aspects": ("efm", "ham")}
 VANILLA = "-vanilla"
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A trained model is made as `model(graph, settings, *needs)`. One without settings is
-    never trained: a teacher is made as `model(graph)`, and a baseline as `model(graph, seed)`.
+    """`classes` are by the kind of reason that they give; None stands for scores alone.
+
+    A trained model is made as `model(graph, settings, *needs)`. One without settings is made as
+    `model(graph)` if it is a teacher, as `model(graph, seed)` if it is a reference, and otherwise
+    as `model(graph, teacher)`. Only a ceiling gets more of the teacher than its scores.
     """
 
     role: Role
-    model: str
+    classes: Mapping[Kind | None, str]
     settings: str | None = None
     needs: tuple[str, ...] = ()
-    follows_paths: bool = False
 
     @property
-    def model_class(self) -> Any:
-        return pkgutil.resolve_name(self.model)
+    def kind(self) -> Kind | None:
+        """The one kind of reason that it gives, unless it has none or follows the teacher's."""
+        return next(iter(self.classes)) if len(self.classes) == 1 else None
+
+    def model_class(self, kind: Kind | None) -> Any:
+        return pkgutil.resolve_name(f"kgxai.{self.classes[kind]}")
 
     @property
     def settings_class(self) -> Any:
-        return pkgutil.resolve_name(f"{self.model.partition(':')[0]}:{self.settings}")
+        return pkgutil.resolve_name(f"kgxai.{self.settings}")
 
 
+def _either(
+    role: Role, module: str, aspects: str, paths: str, settings: str | None = None
+) -> Entry:
+    classes: dict[Kind | None, str] = {"aspects": aspects, "paths": paths}
+    return Entry(role, {k: f"baselines.{module}:{name}" for k, name in classes.items()}, settings)
+
+
+_WALK = "students.aspect_walk:WalkSettings"
+_COUNTER = "baselines.counter:CountERSettings"
 MODELS = {
-    "pgpr": Entry("teacher", "kgxai.teachers.pgpr:PGPR", "PGPRSettings", ("transe",), True),
-    "transe": Entry("teacher", "kgxai.teachers.transe:TransE", "TransESettings"),
-    "popularity": Entry("teacher", "kgxai.teachers.popularity:Popularity"),
-    "kprn": Entry("student", "kgxai.students.kprn:KPRN", "KPRNSettings", follows_paths=True),
-    "random": Entry("baseline", "kgxai.baselines.random:RandomExplainer", follows_paths=True),
+    "efm": Entry("teacher", {"aspects": "teachers.efm:EFM"}, "teachers.efm:EFMSettings"),
+    "a2cf": Entry("teacher", {"aspects": "teachers.a2cf:A2CF"}, "teachers.a2cf:A2CFSettings"),
+    "pgpr": Entry(
+        "teacher", {"paths": "teachers.pgpr:PGPR"}, "teachers.pgpr:PGPRSettings", ("transe",)
+    ),
+    "cafe": Entry(
+        "teacher", {"paths": "teachers.cafe:CAFE"}, "teachers.cafe:CAFESettings", ("transe",)
+    ),
+    "transe": Entry("teacher", {None: "teachers.transe:TransE"}, "teachers.transe:TransESettings"),
+    "popularity": Entry("teacher", {None: "teachers.popularity:Popularity"}),
+    "ham": Entry("student", {"aspects": "students.ham:HAM"}, _WALK),
+    "sam": Entry("student", {"aspects": "students.sam:SAM"}, _WALK),
+    "kprn": Entry("student", {"paths": "students.kprn:KPRN"}, "students.kprn:KPRNSettings"),
+    "prince": _either("baseline", "prince", "AspectPrince", "PathPrince"),
+    "counter": _either("baseline", "counter_forms", "AspectCountER", "PathCountER", _COUNTER),
+    "raw": _either("reference", "references", "RawAspects", "RawPaths"),
+    "popular": _either("reference", "references", "PopularAspects", "PopularPaths"),
+    "shared": Entry("reference", {"aspects": "baselines.references:SharedAspects"}),
+    "random": _either("reference", "random", "RandomAspects", "RandomPaths"),
+    "teacher": _either("ceiling", "ceilings", "OwnReasons", "OwnReasons"),
+    "occlusion": _either("ceiling", "ceilings", "AspectOcclusion", "PathOcclusion"),
 }
 
-TEACHERS = [name for name, entry in MODELS.items() if entry.role == "teacher"]
-STUDENTS = [name for name, entry in MODELS.items() if entry.role == "student"]
+
+def _having(*roles: Role) -> list[str]:
+    return [name for name, entry in MODELS.items() if entry.role in roles]
+
+
+TEACHERS, STUDENTS = _having("teacher"), _having("student")
+REFERENCES, CEILINGS = _having("reference"), _having("ceiling")
 _VANILLAS = [name + VANILLA for name in STUDENTS]
-EXPLAINERS = [*STUDENTS, *_VANILLAS, *(n for n, e in MODELS.items() if e.role == "baseline")]
+EXPLAINERS = [*STUDENTS, *_VANILLAS, *_having("baseline"), *REFERENCES, *CEILINGS]
 TRAINABLE = [*(name for name in TEACHERS if MODELS[name].settings), *_VANILLAS]
+# What `distill` can fit to a teacher: the students, and CountER's network.
+DISTILLED = [name for name in _having("student", "baseline") if MODELS[name].settings]
 
-_CHOICES = {"teacher": TEACHERS, "student": STUDENTS, "explainer": EXPLAINERS, "model": TRAINABLE}
-_ROLES = {
-    "teacher": "a teacher, which is explained and explains no other model",
-    "student": "a student, which learns from a teacher with `kgxai distill`",
-    "baseline": "a baseline, which learns nothing",
-}
+_CHOICES = {"teacher": TEACHERS, "student": DISTILLED, "explainer": EXPLAINERS, "model": TRAINABLE}
 
 
 def entry_of(name: str) -> Entry:
@@ -64,13 +99,16 @@ def check_name(what: Literal["teacher", "student", "explainer", "model"], name: 
     choices = _CHOICES[what]
     if name in choices:
         return name
-    if name in MODELS:
-        role = (
-            "not trained at all"
-            if what == "model" and name in TEACHERS
-            else _ROLES[MODELS[name].role]
-        )
-        raise UsageError(
-            f"{name!r} does not fit as the {what}: it is {role}; choose from {', '.join(choices)}"
-        )
-    raise unknown(what, name, choices)
+    if name not in MODELS:
+        raise unknown(what, name, choices)
+    if name in DISTILLED:
+        nature = "learns from a teacher, with `kgxai distill`"
+    elif name not in TEACHERS:
+        nature = "is an explainer that learns nothing"
+    elif what == "model":
+        nature = "is not trained at all"
+    else:
+        nature = "is a teacher, which is explained and explains no other model"
+    raise UsageError(
+        f"{name!r} does not fit as the {what}: it {nature}; choose from {', '.join(choices)}"
+    )

@@ -1,24 +1,25 @@
 """`kgxai scrutinize`: does masking a reason make the teacher drop the recommendation?"""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 import torch
 from torch import Tensor
 
-from kgxai.core.protocols import Maskable, Recommender
+from kgxai.core.protocols import Explainer, Maskable, Recommender
 from kgxai.core.ranking import ranks_of, sample_users, scores_of, top_items, user_batches
-from kgxai.core.reasons import PathReasons
-from kgxai.errors import UsageError, unknown
+from kgxai.errors import unknown
 from kgxai.graphs import ALL_ITEMS, Mask, Node
 from kgxai.workflows.explain import MOST_REASONS, check_positive, unseen_item, user_row
 from kgxai.workflows.failures import Failures, evaluated_users
 from kgxai.workflows.models import Models, WorkspacePath
-from kgxai.workflows.registry import DEFAULT_WORKSPACE, TEACHERS, entry_of
-from kgxai.workflows.wording import PathReason, Wording
+from kgxai.workflows.pairing import check_maskable
+from kgxai.workflows.registry import DEFAULT_WORKSPACE
+from kgxai.workflows.wording import Reason, Wording
 
 _EXAMPLES = 3
-# How far down an explainer's list to look for a path that is not masked yet.
+# How far down an explainer's list to look for a reason that is not masked yet.
 _CANDIDATES = 1000
 
 
@@ -31,7 +32,7 @@ class Case:
     name: str
     rank_before: int
     rank_after: int
-    masked: list[PathReason]
+    masked: Sequence[Reason]
 
 
 @dataclass(frozen=True)
@@ -79,10 +80,13 @@ def scrutinize(
     models = Models(workspace, seed=seed, device=device)
     teacher, by = models.names(teacher, by)
     everyone = sample_users(evaluated_users(models.dataset, "test"), users, seed)
-    recommender = _maskable(models, teacher)
-    explainer, random = models.explainer(by, teacher), models.explainer("random", teacher)
+    (recommender, explainer), random = (
+        _open(models, teacher, by),
+        models.explainer("random", teacher),
+    )
 
-    parts, found = [], []
+    parts = []
+    found: list[Any] = []
     for batch in user_batches(models.graph, everyone, "masking reasons"):
         scores = scores_of(models.teacher(teacher), models.graph, batch)
         cases = Failures(models.dataset, "test", batch, scores)
@@ -90,13 +94,15 @@ def scrutinize(
         falls = cases.falls(recommender, found[-1])
         by_chance = cases.falls(recommender, random.explain(cases.users, cases.items, 1))
         parts.append(torch.stack([cases.users, cases.items, cases.ranks, falls, by_chance]))
-    table, reasons = torch.cat(parts, 1), PathReasons.cat(found)
+    table, reasons = torch.cat(parts, 1), found[0].cat(found)
     falls, by_chance = table[3:]
 
     wording, examples = Wording(models.dataset), []
     largest = falls.argsort(descending=True, stable=True)[: min(_EXAMPLES, int((falls > 0).sum()))]
     for (user, row, rank, fall, _), masked in zip(
-        table.T[largest].tolist(), wording.reasons(reasons[largest]), strict=True
+        table.T[largest].tolist(),
+        wording.reasons(*table[:2, largest], reasons[largest]),
+        strict=True,
     ):
         item = wording.item(row)
         examples.append(Case(wording.node(user).id, item.id, item.name, rank, rank + fall, masked))
@@ -136,8 +142,8 @@ def scrutinize_pair(
     teacher, by = models.names(teacher, by)
     users = user_row(models.dataset, user)
     items, seen = unseen_item(models.dataset, users, item), models.dataset.seen(users)
-    recommender, wording = _maskable(models, teacher), Wording(models.dataset)
-    reasons = models.explainer(by, teacher).explain(users, items[0], _CANDIDATES)
+    (recommender, explainer), wording = _open(models, teacher, by), Wording(models.dataset)
+    reasons = explainer.explain(users, items[0], _CANDIDATES)
 
     def ranking(model: Recommender) -> tuple[int, list[Node]]:
         scores = scores_of(model, models.graph, users)
@@ -154,14 +160,14 @@ def scrutinize_pair(
         standing &= ~torch.isin(interior, mask.nodes).any(1)
         rank_after, after = ranking(recommender.masked(mask))
 
-    node, paths = wording.item(int(items)), wording.reasons(reasons)[0]
+    node, worded = wording.item(int(items)), wording.reasons(users, items[0], reasons)[0]
     return Repair(
         user=user,
         item=node.id,
         name=node.name,
         rank_before=rank_before,
         rank_after=rank_after,
-        masked=[paths[n] for n in chosen],
+        masked=[worded[n] for n in chosen],
         teacher=teacher,
         by=by,
         scope=scope,
@@ -171,15 +177,11 @@ def scrutinize_pair(
     )
 
 
-def _maskable(models: Models, teacher: str) -> Maskable:
-    """Return the teacher, or refuse before anything is trained."""
-    fitting = [name for name in TEACHERS if issubclass(entry_of(name).model_class, Maskable)]
-    if teacher not in fitting:
-        raise UsageError(
-            f"the teacher {teacher!r} only gives scores, so no reason can be masked in it; "
-            f"use `kgxai evaluate`, or a teacher that can be masked: {', '.join(fitting)}"
-        )
-    return cast(Maskable, models.teacher(teacher))
+def _open(models: Models, teacher: str, by: str) -> tuple[Maskable, Explainer]:
+    """Return the teacher and the explainer, or refuse before anything is trained."""
+    check_maskable(teacher, by)
+    explainer = models.explainer(by, teacher)
+    return cast(Maskable, models.teacher(teacher)), explainer
 
 
 def _mean(values: Tensor) -> float | None:

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from kgxai.core.settings import Settings
 from kgxai.core.training import Training
-from kgxai.workflows.models import Models, Ready, WorkspacePath, parse_settings
-from kgxai.workflows.registry import DEFAULT_WORKSPACE, VANILLA, check_name
+from kgxai.errors import unknown
+from kgxai.workflows.models import Models, Ready, WorkspacePath
+from kgxai.workflows.registry import DEFAULT_WORKSPACE, VANILLA, check_name, entry_of
 
 
 @dataclass(frozen=True)
@@ -55,14 +57,32 @@ def distill(
     those of the teacher are named like `pgpr.epochs`.
     """
     check_name("teacher", teacher)
-    name = check_name("student", student) + VANILLA * vanilla
+    name = check_name("explainer", check_name("student", student) + VANILLA * vanilla)
     chosen = parse_settings(settings or {}, name, teacher)
     models = Models(workspace, seed=seed or 0, device=device)
+    models.check(teacher, name)
     if vanilla:
         models.obtain(teacher, settings=chosen)
     ready = models.obtain(name, teacher, chosen, seed)
     models.workspace.remember_distilled(teacher, name, models.dataset.fingerprint)
     return _result(name, teacher, ready)
+
+
+def parse_settings(
+    values: Mapping[str, object], name: str, teacher: str | None = None
+) -> dict[str, Settings]:
+    """Sort `epochs` (for `name`) and `pgpr.epochs` (for a prerequisite) by model; check them."""
+    involved = [name, *([teacher] if teacher else [])]
+    for model in involved:
+        involved += entry_of(model).needs
+    owners = {m.removesuffix(VANILLA): m for m in involved if entry_of(m).settings}
+    given: dict[str, dict[str, object]] = {}
+    for setting, value in values.items():
+        owner, _, field = setting.rpartition(".")
+        if owner and owner not in owners:
+            raise unknown(f"model in the setting {setting!r}:", owner, owners)
+        given.setdefault(owners.get(owner, name), {})[field] = value
+    return {m: entry_of(m).settings_class.parse(fields, m) for m, fields in given.items()}
 
 
 def _result(name: str, teacher: str | None, ready: Ready) -> Trained:

@@ -1,16 +1,29 @@
-"""From a path's numbers to people's IDs and names, and to a sentence."""
+"""From a reason's numbers to people's IDs and names, and to a sentence."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
+
+from torch import Tensor
 
 from kgxai.core.dataset import Dataset
-from kgxai.core.reasons import PathReasons
-from kgxai.graphs import DESCRIBED_BY, INTERACT, ITEM, MENTIONS, USER, Metapath, Node, Relation
+from kgxai.core.reasons import PathReasons, Reasons
+from kgxai.graphs import (
+    ASPECT,
+    DESCRIBED_BY,
+    INTERACT,
+    ITEM,
+    MENTIONS,
+    USER,
+    Metapath,
+    Node,
+    Relation,
+)
 from kgxai.graphs.schema import REVERSE_PREFIX
 
-NO_REASON = "No reason: no path leads from this user to it."
+NO_PATH = "No reason: the explainer finds no path from this user to it."
+NO_ASPECT = "No reason: the explainer finds no aspect that links this user to it."
 
 _VAGUE_TYPES = {"entity", "node", "thing", "attribute", ITEM, USER}
 _AGENTS = {
@@ -48,6 +61,23 @@ class PathReason:
     text: str
 
 
+@dataclass(frozen=True)
+class AspectReason:
+    """One aspect, by its ID. `weight` is its share of the pair's explanation."""
+
+    aspect: str
+    name: str
+    weight: float
+    text: str
+
+
+Reason = AspectReason | PathReason
+
+
+def no_reason(reasons: Reasons) -> str:
+    return NO_PATH if isinstance(reasons, PathReasons) else NO_ASPECT
+
+
 class Wording:
     def __init__(self, dataset: Dataset) -> None:
         self.graph, self.verb = dataset.graph, dataset.verb
@@ -57,8 +87,43 @@ class Wording:
     def item(self, row: int) -> Node:
         return self.node(self.graph.start[ITEM] + row)
 
-    def reasons(self, reasons: PathReasons) -> list[list[PathReason]]:
-        """Return each pair's paths."""
+    def reasons(self, users: Tensor, items: Tensor, reasons: Reasons) -> Sequence[Sequence[Reason]]:
+        """Return each pair's reasons."""
+        if isinstance(reasons, PathReasons):
+            return self._paths(reasons)
+        columns = users.tolist(), items.tolist(), reasons.nodes.tolist(), reasons.shares.tolist()
+        return [
+            [self._aspect(user, item, n, w) for n, w in zip(nodes, shares, strict=True) if n >= 0]
+            for user, item, nodes, shares in zip(*columns, strict=True)
+        ]
+
+    def _aspect(self, user: int, item: int, number: int, weight: float) -> AspectReason:
+        """The sentence says what the training reviews say, whatever the explainer assumed."""
+        node, row = self.node(number), number - self.graph.start[ASPECT]
+        mine = "wrote" if (user, row) in self._sentiments[USER] else "have not written"
+        sentiment = self._sentiments[ITEM].get((item, row))
+        if sentiment is None:
+            theirs = "do not mention it"
+        else:
+            theirs = (
+                "praise it" if sentiment > 0 else "fault it" if sentiment else "are mixed on it"
+            )
+        # A number alone would not read as the name of an aspect.
+        called = f"aspect {node.name}" if node.name.isdigit() else node.name
+        text = f"Because of {called}: you {mine} about it, and this item's reviews {theirs}."
+        return AspectReason(node.id, node.name, weight, text)
+
+    @cached_property
+    def _sentiments(self) -> dict[str, dict[tuple[int, int], float]]:
+        """The sum of the sentiments by (row, aspect), for users and for items."""
+        found = {}
+        for relation in (MENTIONS, DESCRIBED_BY):
+            edges = self.graph.edges(relation)
+            cells = zip(edges.head.tolist(), edges.tail.tolist(), strict=True)
+            found[relation.head] = dict(zip(cells, edges.data["sentiment"].tolist(), strict=True))
+        return found
+
+    def _paths(self, reasons: PathReasons) -> list[list[PathReason]]:
         columns = reasons.nodes.tolist(), reasons.relations.tolist(), reasons.weights.tolist()
         return [
             [self._reason(*path) for path in zip(*pair, strict=True) if path[0][0] >= 0]

@@ -1,11 +1,10 @@
 """PGPR's action space: which edges a partial path may take next, and their embeddings' logits."""
 
 import numpy as np
-from numba import njit
 from torch import Tensor
 
 from kgxai.graphs.csr import CSR
-from kgxai.graphs.kernels.cpu.common import Array, empty, in_row, kernel, run, span
+from kgxai.graphs.kernels.cpu.common import Array, dot, empty, in_row, kernel, run, span
 
 _GRAIN = 128
 
@@ -42,14 +41,6 @@ def action_dots(queries: Tensor, embeddings: Tensor, nodes: Tensor) -> Tensor:
     return out
 
 
-@njit(fastmath={"reassoc", "contract"}, inline="never")
-def _dot(left: Array, row: int, right: Array, other: int) -> float:
-    total = np.float32(0)
-    for n in range(left.shape[1]):
-        total += left[np.uint64(row), n] * right[np.uint64(other), n]
-    return total  # type: ignore[return-value]
-
-
 @kernel
 def _dots(
     first: int, last: int, queries: Array, embeddings: Array, nodes: Array, out: Array
@@ -57,7 +48,7 @@ def _dots(
     for path in range(first, last):
         for slot in range(nodes.shape[1]):
             node = nodes[path, slot]
-            out[path, slot] = _dot(queries, path, embeddings, node) if node >= 0 else 0
+            out[path, slot] = dot(queries, path, embeddings, node) if node >= 0 else 0
 
 
 @kernel
@@ -134,7 +125,7 @@ def _keep_best(
     for n in range(size):
         if n == 0 or relations[n] != relations[n - 1]:
             query[0] = embeddings[user] + offsets[relations[n]]
-        scores[n] = _dot(query, 0, embeddings, nodes[n])
+        scores[n] = dot(query, 0, embeddings, nodes[n])
         for node in zeroed:
             if node == nodes[n]:
                 scores[n] = 0

@@ -1,0 +1,69 @@
+"""A teacher's scores as a distribution over each user's unseen items, for a student to fit."""
+
+import torch
+from torch import Tensor
+
+from kgxai.core.dataset import in_history
+from kgxai.core.protocols import Recommender
+from kgxai.core.ranking import LOWEST, sample_users, scores_of, top_items, user_batches
+from kgxai.graphs import Graph
+
+_HELD_OUT_USERS, _HELD_OUT_SHARE, _HELD_OUT_TOP = 1000, 0.5, 20
+
+
+def teacher_distribution(scores: Tensor, seen: Tensor, temperature: float) -> Tensor:
+    """Return softmax(z / τ) over unseen items, where z is a user's standardised scores.
+
+    Teachers' scales differ widely, and standardising lets one τ serve them all.
+    """
+    counts = ~seen & (scores > LOWEST)
+    values = scores.double().masked_fill(~counts, torch.nan)
+    centred = values - values.nanmean(1, keepdim=True)
+    standard = centred / centred.square().nanmean(1, keepdim=True).sqrt().clamp(min=1e-30)
+    logits = (standard / temperature).masked_fill(~counts, -torch.inf)
+    return logits.softmax(1).nan_to_num().float()
+
+
+def cross_entropy(wanted: Tensor, found: Tensor) -> Tensor:
+    """Return -Σ_i p_i·log p'_i for each row. A student's p' may be exactly 0."""
+    return -(wanted * (found + 1e-8).log()).sum(1)
+
+
+class Answers:
+    """The teacher is asked once. Each user's `kept` best items keep their probabilities, and the
+    others share what is left equally, so memory does not grow with users × items.
+    """
+
+    def __init__(self, graph: Graph, teacher: Recommender, temperature: float, kept: int) -> None:
+        self._graph = graph
+        everyone, lists, shares = torch.arange(graph.num_users, device=graph.device), [], []
+        for users in user_batches(graph, everyone, "asking the teacher"):
+            scores, seen = scores_of(teacher, graph, users), in_history(graph, users)
+            best = top_items(scores, seen, kept)
+            share = teacher_distribution(scores, seen, temperature).gather(1, best.clamp(min=0))
+            lists.append(best.int())
+            shares.append(share * (best >= 0))
+        self._items, self._shares = torch.cat(lists), torch.cat(shares)
+
+        # For some users one top answer is kept from training, to tell when to stop.
+        users = sample_users(everyone, min(_HELD_OUT_USERS, int(_HELD_OUT_SHARE * len(everyone))))
+        places = torch.randint(min(_HELD_OUT_TOP, self._items.shape[1]), (len(users),))
+        self._held = torch.full_like(everyone, -1)
+        self._held[users] = self._items[users, places.to(graph.device)].long()
+
+    def held_out(self) -> tuple[Tensor, Tensor]:
+        """Return the (users, items) of the answers that `of` leaves out."""
+        users = (self._held >= 0).nonzero()[:, 0]
+        return users, self._held[users]
+
+    def of(self, users: Tensor) -> tuple[Tensor, Tensor]:
+        """Return [users, items] probabilities, and which items they are spread over."""
+        counted, items = ~in_history(self._graph, users), self._items[users].long()
+        others = (counted.sum(1) - (items >= 0).sum(1)).clamp(min=1)
+        wanted = counted * ((1 - self._shares[users].sum(1)).clamp(min=0) / others)[:, None]
+        row, place = (items >= 0).nonzero(as_tuple=True)
+        wanted[row, items[row, place]] = self._shares[users[row], place]
+        row = (self._held[users] >= 0).nonzero()[:, 0]
+        counted[row, self._held[users[row]]] = False
+        wanted = wanted * counted
+        return wanted / wanted.sum(1, keepdim=True).clamp(min=1e-30), counted

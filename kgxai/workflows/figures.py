@@ -1,0 +1,71 @@
+"""From metrics by user to figures with intervals, and to what they mean in plain words."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from kgxai.metrics.statistics import ByUser
+from kgxai.workflows.measure import CHANCE
+from kgxai.workflows.registry import CEILINGS, REFERENCES, entry_of
+
+TITLES = {"aao": "AAO", "ngld": "nGLD", "apc": "APC"}
+# Below this APC of occlusion, in places, no single reason matters to the teacher.
+_LEAST_DEPENDENCE = 1.0
+
+
+class Figures:
+    """One teacher's measurements, as `Measurements.table` has them, from one seed or several."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self._rows = dict(iter(table.set_index("user").groupby(["model", "metric"], sort=False)))
+        self._by_user = {key: ByUser(rows) for key, rows in self._rows.items()}
+
+    def of(self, model: str) -> dict[str, ByUser]:
+        """Return the metrics that are defined for a model."""
+        return {metric: values for (name, metric), values in self._by_user.items() if name == model}
+
+    def mean(self, model: str, metric: str) -> float | None:
+        if metric == "apc_median":
+            rows = self._rows.get((model, "apc"))
+            return None if rows is None else float(rows["sum"].median())
+        if metric == "apc_share":
+            own, ceiling = self.mean(model, "apc"), self.mean("occlusion", "apc")
+            return own / ceiling if own is not None and ceiling and ceiling > 0 else None
+        return self._by_user[model, metric].mean if (model, metric) in self._by_user else None
+
+    def without_reason(self, model: str) -> tuple[int, int] | tuple[None, None]:
+        """Count the listed items that get no reason, and the users who get none at all."""
+        rows = self._rows.get((model, "coverage"))
+        if rows is None:
+            return None, None
+        return int((rows["count"] - rows["sum"]).sum()), int((rows["sum"] == 0).sum())
+
+    def unbeaten(self, model: str, metric: str, rivals: Sequence[str]) -> list[str]:
+        """Return the rivals that have this metric and are not significantly below the model."""
+        own = self._by_user[model, metric]
+        fit = [name for name in rivals if name != model and (name, metric) in self._by_user]
+        return [name for name in fit if not own.beats(self._by_user[name, metric])]
+
+    def findings(self, teacher: str, explainers: Sequence[str]) -> list[str]:
+        """Say what should make a reader doubt the teacher, or an explainer's reasons."""
+        judged = [name for name in explainers if name not in (*REFERENCES, *CEILINGS)]
+        return [*self._of_teacher(teacher), *(s for n in judged for s in self._of_explainer(n))]
+
+    def _of_teacher(self, teacher: str) -> Iterator[str]:
+        if self.unbeaten(teacher, "ndcg", [CHANCE]):
+            yield f"{teacher} ranks no better than chance, so its reasons say little about taste."
+        elif self.unbeaten(teacher, "ndcg", ["popularity"]):
+            yield f"{teacher} ranks no better than popularity."
+        ceiling = self.mean("occlusion", "apc")
+        if ceiling is not None and ceiling < _LEAST_DEPENDENCE:
+            one = "aspect" if entry_of(teacher).kind == "aspects" else "path"
+            yield (
+                f"{teacher} hardly depends on the graph, or at least on any one {one} in it: the "
+                f"best single mask costs an item {ceiling:.2f} places, so APC says little."
+            )
+
+    def _of_explainer(self, name: str) -> Iterator[str]:
+        for metric, title in TITLES.items():
+            if metric in self.of(name) and (rivals := self.unbeaten(name, metric, REFERENCES)):
+                which = "reference" if len(rivals) == 1 else "references"
+                yield f"On {title}, {name} does no better than the {which} {', '.join(rivals)}."
