@@ -12,6 +12,7 @@ from torch import Tensor
 from benchmarks.generated import power_law_graph
 from kgxai.graphs import Graph, enumerate_paths, kernels, paths_from, random_walks, sample_paths
 from kgxai.graphs.beam import Actions, ActionSpace, Frontier, Pruning, action_dots, beam_search
+from kgxai.graphs.layout import Layout
 
 
 def kernel_results(graph: Graph, queries: int, limit: int) -> dict[str, Tensor]:
@@ -25,6 +26,10 @@ def kernel_results(graph: Graph, queries: int, limit: int) -> dict[str, Tensor]:
     # Small whole numbers make ties, and sums that are exact in any order.
     vectors = torch.randint(-3, 4, (graph.num_nodes + len(graph.relations), 21), generator=rng)
     nodes, offsets = vectors.float().to(graph.device).split(graph.num_nodes)
+
+    layout = Layout(graph)
+    widths = torch.randint(1, 3, (queries, len(layout.branches)), generator=rng).to(graph.device)
+    aims = [nodes[users + branch] for branch in range(len(layout.branches))]
 
     def policy(paths: Frontier, actions: Actions) -> Tensor:
         return action_dots(nodes[paths.nodes[:, 0]], nodes, actions)
@@ -48,6 +53,10 @@ def kernel_results(graph: Graph, queries: int, limit: int) -> dict[str, Tensor]:
             key = f"beam{name}{'' if remove else ' by zeroing'}"
             results[key] = torch.cat([paths.nodes, paths.relations], 1)
             results[f"actions of the {key}"] = torch.cat(space.actions(space.start(users, blocked)))
+            found = layout.search(
+                users, widths, aims, nodes, blocked=blocked, remove_blocked=remove
+            )
+            results[key.replace("beam", "layout")] = found.nodes
     return {name: result.cpu() for name, result in results.items()}
 
 

@@ -14,6 +14,7 @@ from kgxai.cli.build_graph import build_graph
 from kgxai.cli.demo import demo
 from kgxai.cli.distill import distill
 from kgxai.cli.evaluate import evaluate
+from kgxai.cli.experiment import experiment
 from kgxai.cli.explain import explain
 from kgxai.cli.scrutinize import scrutinize
 from kgxai.cli.train import train
@@ -55,7 +56,7 @@ _HANDLER = _Stderr()
 
 @click.group(
     cls=_Commands,
-    commands=[demo, build_graph, train, distill, explain, evaluate, scrutinize],
+    commands=[demo, build_graph, train, distill, explain, evaluate, scrutinize, experiment],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="kgxai", prog_name="kgxai")

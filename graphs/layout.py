@@ -1,4 +1,4 @@
-"""CAFE's layout tree: the metapaths merged by their prefixes, and searched for many users at once."""
+"""CAFE's layout tree: the metapaths merged by their prefixes, searched for many users at once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -75,13 +75,15 @@ class Layout:
         *,
         blocked: Tensor | None = None,
         remove_blocked: bool = True,
-        once: bool = True,
+        trial: bool = False,
     ) -> Found:
         """Extend each of a branch's paths in turn by its `width` best neighbours.
 
         A node scores `vectors[branch][query] · embeddings[node]`, and is taken by one path of a
-        branch at most. Leaves skip the user's own items and, with `once`, those of earlier leaves.
-        Blocked nodes are closed or, without `remove_blocked`, score 0.
+        branch at most. Leaves skip the user's own items and those of earlier leaves. If a branch
+        finds fewer paths than planned, its children widen to make up for them. In a `trial`,
+        nothing widens and leaves ignore each other. Blocked nodes are closed or, without
+        `remove_blocked`, score 0.
         """
         graph, count = self.graph, len(users)
         shapes = [tuple(tensor.shape) for tensor in (widths, embeddings, *vectors)]
@@ -95,9 +97,14 @@ class Layout:
 
         start = torch.arange(count, device=graph.device), node_numbers(graph, USER, users)[:, None]
         reached, found, output = {ROOT: start}, [], closed
+        planned = {ROOT: torch.ones_like(start[0])}
         for number, branch in enumerate(self.branches):
             is_leaf, (queries, paths) = branch.leaf is not None, reached[branch.parent]
-            wanted = widths[queries, number].clamp(min=0)
+            width = widths[:, number].clamp(min=0)
+            planned[number] = planned[branch.parent] * width
+            if not trial:
+                width = planned[number] // torch.bincount(queries, minlength=count).clamp(min=1)
+            wanted = width[queries]
             queries, paths, wanted = queries[wanted > 0], paths[wanted > 0], wanted[wanted > 0]
             slots = offsets(wanted)
             chosen = paths.new_full((int(slots[-1]),), -1)
@@ -120,7 +127,7 @@ class Layout:
             if branch.leaf is not None:
                 nodes = pad(paths, (0, MAX_HOPS + 1 - paths.shape[1]), value=-1)
                 found.append((queries, torch.full_like(queries, branch.leaf), nodes, chosen.long()))
-                if once:
+                if not trial:
                     output = torch.cat([output, _by_query(queries, chosen, count)], 1)
         return Found(*map(torch.cat, zip(*found, strict=True)))
 

@@ -62,7 +62,7 @@ class Links:
         return self._engine.softmax(logits, at)
 
     def send(self, vectors: Tensor, weights: Tensor, to: End) -> Tensor:
-        """Return, for each node at the end `to`, Σ over its edges of weight × the other's vector."""
+        """Give each node at the end `to` the sum over its edges of weight × the other's vector."""
         return self._engine.send(vectors, weights, to)
 
     @cached_property

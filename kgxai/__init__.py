@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from kgxai.workflows.build import build_graph
     from kgxai.workflows.demo import demo
     from kgxai.workflows.evaluate import evaluate
+    from kgxai.workflows.experiments.run import experiment
     from kgxai.workflows.explain import explain, explain_all
     from kgxai.workflows.models import Models
     from kgxai.workflows.scrutinize import scrutinize, scrutinize_pair
@@ -23,6 +24,7 @@ _MODULES = {
     "demo": "demo",
     "distill": "train",
     "evaluate": "evaluate",
+    "experiment": "experiments.run",
     "explain": "explain",
     "explain_all": "explain",
     "scrutinize": "scrutinize",
@@ -36,6 +38,7 @@ __all__ = [
     "demo",
     "distill",
     "evaluate",
+    "experiment",
     "explain",
     "explain_all",
     "scrutinize",

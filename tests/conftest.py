@@ -41,6 +41,20 @@ def models(trained):
     return kgxai.Models(trained, device="cpu")
 
 
+@pytest.fixture(scope="session")
+def everything(trained, tmp_path_factory):
+    """`trained`, to which tests may add models with their default settings."""
+    workspace = shutil.copytree(trained, tmp_path_factory.mktemp("everything") / "workspace")
+    kgxai.train("kprn-vanilla", workspace=workspace, settings={"epochs": 1})
+    kgxai.distill("cafe", "kprn", workspace=workspace, settings={"epochs": 2})
+    return workspace
+
+
+@pytest.fixture(scope="session")
+def zoo(everything):
+    return kgxai.Models(everything, device="cpu")
+
+
 @pytest.fixture
 def copied(trained, tmp_path):
     """A copy of `trained` that a test may change."""

@@ -91,3 +91,22 @@ def run_json(*arguments):
         raise AssertionError(f"{constant} is not JSON")
 
     return json.loads(result.stdout, parse_constant=refuse)
+
+
+def aspect_graph(folder, mentions, ratings=None):
+    """Build a graph from (user, item, aspect, sentiment) mentions, all of them in training."""
+    rated = ratings or dict.fromkeys(((user, item) for user, item, *_ in mentions), 5)
+    interactions = [f"{user} {item} {rating} train" for (user, item), rating in rated.items()]
+    tables = {
+        "interactions": ["user item rating split", *interactions],
+        "aspects": ["user item aspect sentiment", *(" ".join(map(str, m)) for m in mentions)],
+    }
+    write(folder, **{name: "\n".join(lines) for name, lines in tables.items()})
+    return build(folder, valid=0)[0].graph
+
+
+class Scores:
+    """A teacher that is nothing but a table."""
+
+    def __init__(self, table):
+        self.score = lambda users: table[users]

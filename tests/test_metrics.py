@@ -1,6 +1,7 @@
 """Worked examples whose answers are known without running the code."""
 
 import math
+from itertools import permutations
 
 import pytest
 import torch
@@ -9,10 +10,10 @@ from hypothesis import strategies as st
 from torch import tensor
 
 from kgxai.core.ranking import ranks_of, top_items
-from kgxai.core.reasons import PathReasons
+from kgxai.core.reasons import AspectReasons, PathReasons
 from kgxai.graphs.segments import segment_logsumexp, segment_mean, segment_top
-from kgxai.metrics.accuracy import hit_rate, ndcg
-from kgxai.metrics.faithfulness import ngld
+from kgxai.metrics.accuracy import by_chance, hit_rate, ndcg
+from kgxai.metrics.faithfulness import aao, ngld, path_matches
 from kgxai.metrics.fidelity import item_overlap, spearman
 from kgxai.metrics.scrutability import position_change
 
@@ -30,6 +31,34 @@ def test_ngld_counts_nodes_and_relations_as_tokens():
     found = ngld(reasons(*[own] * 5), reasons(*others, own, NO_PATH))
     assert found.tolist() == pytest.approx([6 / 7, 3 / 7, 2 / 7, 1, 0])
     assert ngld(reasons(NO_PATH), reasons(own)).isnan().all()
+
+
+def test_exact_and_same_metapath_rates():
+    own = [1, 2, 20, 9], [0, 2, 3]
+    others = own, ([1, 3, 20, 9], [0, 2, 3]), ([1, 2, 20, 9], [0, 4, 5]), NO_PATH, NO_PATH
+    exact, metapath = path_matches(reasons(*[own] * 4, NO_PATH), reasons(*others))
+    assert exact.tolist() == pytest.approx([1, 0, 0, 0, math.nan], nan_ok=True)
+    assert metapath.tolist() == pytest.approx([1, 1, 0, 0, math.nan], nan_ok=True)
+
+
+def test_aao_is_a_share_and_a_short_list_still_divides_by_k():
+    def aspects(*lists):
+        return AspectReasons(tensor(lists), torch.ones(len(lists), 2), torch.ones(len(lists)))
+
+    teacher = aspects([1, 2], [1, 4], [1, 2], [1, 2], [-1, -1])
+    found = aao(teacher, aspects([2, 3], [4, 1], [2, -1], [-1, -1], [-1, -1]))
+    assert found[:2].mean() == 0.75
+    assert found[2:].tolist() == pytest.approx([0.5, 0, math.nan], nan_ok=True)
+
+
+@pytest.mark.parametrize(("candidates", "reachable", "k"), [(5, 2, 3), (2, 1, 4), (4, 0, 2)])
+def test_chance_is_the_mean_over_every_order(candidates, reachable, k):
+    hits = tensor(list(permutations(range(candidates))))[:, :k] < reachable
+    found = by_chance(tensor([candidates]), tensor([reachable]), tensor([2]), k)
+    assert found["hr"].item() == pytest.approx(hit_rate(hits).mean().item())
+    assert found["ndcg"].item() == pytest.approx(
+        ndcg(hits, torch.full((len(hits),), 2)).mean().item()
+    )
 
 
 def test_apc_re_ranks_once_with_all_of_a_users_masks_in_place():

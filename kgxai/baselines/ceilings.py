@@ -69,7 +69,7 @@ class PathOcclusion:
             present = nodes[..., 0] >= 0
             weights = (losses.clamp(min=0) + 1e-9) * present
             shares = weights / weights.sum(1, keepdim=True)
-            columns = (x[present] for x in (nodes, relations, shares))
+            columns = nodes[present], relations[present], shares[present]
             return PathReasons.strongest(*columns, present.sum(1), k, losses[present])
 
         return PathReasons.in_parts(part, users, items, CAP)

@@ -8,6 +8,7 @@ teacher's ranks, as percentiles. The reasons are the most negative Δ; where Δ 
 """
 
 from collections.abc import Callable, Iterator
+from typing import ClassVar
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -25,7 +26,11 @@ _USERS, _BATCH, _HELD_OUT_SHARE = 4000, 512, 0.1
 
 
 class CountERSettings(TrainingSettings):
-    search = {"learning_rate": (0.001, 0.01), "weight_decay": (0.1,), "hidden": ((1024, 256),)}
+    search: ClassVar = {
+        "learning_rate": (0.001, 0.01),
+        "weight_decay": (0.1,),
+        "hidden": ((512, 128),),
+    }
 
     hidden: CommaSeparated[tuple[Width, Width]] = Field(
         (256, 64), description="sizes of G's layers"

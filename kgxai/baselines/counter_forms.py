@@ -1,4 +1,4 @@
-"""What CountER's network reads and changes: an item's qualities, or the weights of a pair's paths."""
+"""What CountER's network reads and changes: an item's qualities, or the weights of paths."""
 
 from collections.abc import Callable
 

@@ -49,7 +49,7 @@ class PageRank:
         """Return [rows, targets]: PPR° of each source, once its user's own edges are deleted.
 
         That removes the walks that go on after first meeting the user u, so for targets but u
-        PPR°(n, t) = PPR(n, t) - PPR(n, u) / PPR(u, u) · PPR(u, t). No user needs a graph of their own.
+        PPR°(n, t) = PPR(n, t) - PPR(n, u) / PPR(u, u) · PPR(u, t). So one graph serves all users.
         """
         starts, ends = torch.stack([sources, users], 1), torch.cat([targets, users[:, None]], 1)
         of_source, of_user = self.between(starts[:, :, None], ends[:, None]).unbind(1)

@@ -1,4 +1,4 @@
-"""Reasons that need neither a teacher nor learning. A student has to beat them to be worth having."""
+"""Reasons that need neither a teacher nor learning. A useful student has to beat them."""
 
 import torch
 from torch import Tensor

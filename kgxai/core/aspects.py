@@ -1,4 +1,4 @@
-"""What training reviews say: how much a user attends to an aspect, and how good an item is at it."""
+"""From training reviews: how much a user attends to an aspect, and how good an item is at it."""
 
 import torch
 from torch import Tensor

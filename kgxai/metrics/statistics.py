@@ -18,6 +18,10 @@ class ByUser:
         self._table = summed[summed["count"] > 0]
 
     @property
+    def users(self) -> int:
+        return len(self._table)
+
+    @property
     def mean(self) -> float | None:
         totals = self._table.sum()
         return float(totals["sum"] / totals["count"]) if len(self._table) else None

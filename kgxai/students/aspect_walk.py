@@ -9,6 +9,7 @@ can use any aspect in place of any other.
 """
 
 from collections.abc import Callable, Iterator
+from typing import ClassVar
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -29,17 +30,16 @@ _FEWEST_STEPS, _VALIDATION_PAIRS = 16, 3000
 
 
 class WalkSettings(TrainingSettings):
-    search = {"temperature": (0.25, 1.0), "weight_decay": (0.0, 1.0), "anchor": (0.5, 2.0)}
+    search: ClassVar = {"temperature": (0.75, 3.0), "learning_rate": (0.007,), "anchor": (0.5, 2.0)}
 
     dim: Width = Field(64, description="size of each embedding")
     anchor: NonNegativeFloat = Field(1.0, description="weight of X and Y in the logits")
-    temperature: PositiveFloat = Field(0.5, description="sharpness of the softmax in the loss (τ)")
+    temperature: PositiveFloat = Field(1.5, description="sharpness of the softmax in the loss (τ)")
     kept: PositiveInt = Field(256, description="items for which the teacher's answer is kept whole")
     negatives: PositiveInt = Field(4, le=1024, description="vanilla: items to rank each against")
     batch: PositiveInt = Field(256, description="most users in a step")
-    epochs: PositiveInt = 20
-    learning_rate: PositiveFloat = 0.03
-    weight_decay: NonNegativeFloat = 0.1
+    epochs: PositiveInt = 30
+    learning_rate: PositiveFloat = 0.02
 
 
 class AspectWalk(nn.Module):

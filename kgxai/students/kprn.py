@@ -12,7 +12,7 @@ its best path then says little. The default form, `walk`, makes the paths carry 
 
 import math
 from collections.abc import Iterator
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -38,7 +38,7 @@ _USAGE_USERS = 512
 
 
 class KPRNSettings(TrainingSettings):
-    search = {"learning_rate": (0.003, 0.03), "weight_decay": (0.1,), "dim": (64,)}
+    search: ClassVar = {"learning_rate": (0.003, 0.03), "weight_decay": (0.1,), "dim": (64,)}
 
     form: Literal["walk", "plain"] = Field("walk", description="`walk`, or `plain` as published")
     pooling: Literal["logsumexp", "mean"] = Field("logsumexp", description="`logsumexp` or `mean`")

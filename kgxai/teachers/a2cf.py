@@ -12,6 +12,7 @@ aspect moves nothing. Here the MLP reads v_ui alone and has to rank without the 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import ClassVar
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -33,7 +34,12 @@ _CELLS = {"cpu": 2**19, "cuda": 2**27}
 
 
 class A2CFSettings(TrainingSettings):
-    search = {"l2": (0.05, 0.15), "epsilon": (8.0,), "dim": (128,), "aspect_weight": (0.03,)}
+    search: ClassVar = {
+        "l2": (0.05, 0.15),
+        "epsilon": (8.0,),
+        "dim": (128,),
+        "aspect_weight": (0.03,),
+    }
 
     dim: Width = Field(64, description="size of each embedding")
     l2: NonNegativeFloat = Field(0.1, description="penalty on the embeddings in a batch")

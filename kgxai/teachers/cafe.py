@@ -1,16 +1,16 @@
-"""CAFE (Xian et al. 2020): first decide how many paths a user gets along each metapath, then find them.
+"""CAFE (Xian et al. 2020): decide how many paths a user gets along each metapath, then find them.
 
 Items that the search reaches rank first, by log P of the last hop; the others follow in the order
 of the embeddings' g(u, i). A reached item has exactly one path, which is its reason.
 
 Departures from the authors' code: the pretrained embeddings are really used; a step trains all
 metapaths at once, with Adam and a sampled softmax; better items are drawn more often; layer norm
-stands in for batch norm; siblings keep one order; and the budget is large enough to fill a list.
+stands in for batch norm; siblings keep one order; and the search is wide enough to fill a list.
 """
 
 import math
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -39,10 +39,11 @@ _SEARCHES = {"cpu": 2048, "cuda": 2**16}
 
 
 class CAFESettings(TrainingSettings):
-    search = {"learning_rate": (0.0003, 0.003), "rank_weight": (1.0,), "dropout": (0.5,)}
+    search: ClassVar = {"learning_rate": (0.0003, 0.003), "rank_weight": (1.0,), "dropout": (0.5,)}
 
-    budget: PositiveInt = Field(100, le=10_000, description="most paths for a user (K)")
-    cap: PositiveInt = Field(50, description="most paths along one metapath")
+    budget: PositiveInt = Field(15, le=1000, description="shares that a profile hands out (K)")
+    cap: PositiveInt = Field(5, description="most shares for one metapath")
+    breadth: PositiveInt = Field(7, le=100, description="paths for each share")
     top: PositiveInt = Field(20, description="the embeddings' best items, which paths lead to")
     hidden: Width = Field(256, description="size of a relation module's layer")
     dropout: float = Field(0.0, ge=0, lt=1, description="dropout in the relation modules")
@@ -98,17 +99,17 @@ class CAFE(nn.Module):
         vectors, items = torch.stack(self.reasoner(users)), self.reasoner.items()
         normalisers = torch.stack([(x @ items.T).logsumexp(1) for x in vectors[self.leaves]])
         trial = Plan(users, vectors, normalisers, trial_widths(self.layout, users))
-        found, log_p = self.search(trial, once=False)
+        found, log_p = self.search(trial, trial=True)
         values = torch.full(normalisers.shape, -torch.inf, device=users.device).flatten()
         cells = found.metapaths * len(users) + found.queries
         values.scatter_reduce_(0, cells, log_p.clamp(min=_FLOOR), "mean", include_self=False)
         caps = self.counts[users].clamp(max=self.settings.cap)
         wanted = hand_out(values.view_as(normalisers).T, caps, self.settings.budget)
-        return trial._replace(widths=self.layout.widths(wanted))
+        return trial._replace(widths=self.layout.widths(wanted * self.settings.breadth))
 
     @torch.no_grad()
     def search(
-        self, plan: Plan, blocked: Tensor | None = None, once: bool = True
+        self, plan: Plan, blocked: Tensor | None = None, trial: bool = False
     ) -> tuple[Found, Tensor]:
         """The fine stage: return the paths, and log P of their items."""
         found = self.layout.search(
@@ -118,7 +119,7 @@ class CAFE(nn.Module):
             self.reasoner.nodes,
             blocked=blocked,
             remove_blocked=self.settings.masking == "remove",
-            once=once,
+            trial=trial,
         )
         last = plan.vectors[self.leaves[found.metapaths], found.queries]
         logits = (last * self.reasoner.nodes[found.ends]).sum(1)

@@ -9,6 +9,8 @@ Zhang et al. fit the observed cells alone, which ranks items near chance: nothin
 that users pass over most items. Here every other cell counts as a 0, with a small weight.
 """
 
+from typing import ClassVar
+
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
@@ -28,22 +30,17 @@ _UPDATES_PER_EPOCH = 10
 
 
 class EFMSettings(EpochSettings):
-    search = {
-        "unseen_aspects": (0.15,),
-        "unseen_items": (0.4, 0.07),
-        "l2": (0.4,),
-        "alpha": (0.85,),
-    }
+    search: ClassVar = {"l2": (1.3, 0.6), "unseen_items": (0.2, 0.05), "aspect_weight": (1.5,)}
 
-    explicit: Width = Field(40, description="factors that aspects share (r)")
-    latent: Width = Field(60, description="factors for ratings alone (r′)")
+    explicit: Width = Field(80, description="factors that aspects share (r)")
+    latent: Width = Field(32, description="factors for ratings alone (r′)")
     cared: PositiveInt = Field(15, description="aspects that count for a user (c)")
-    alpha: float = Field(0.5, ge=0, le=1, description="weight of the aspects in the score (α)")
+    alpha: float = Field(0.85, ge=0, le=1, description="weight of the aspects in the score (α)")
     aspect_weight: PositiveFloat = Field(2.0, description="loss weight of X and Y (λx, λy)")
-    l2: NonNegativeFloat = Field(0.8, description="penalty on a factor, for each observed cell")
-    unseen_items: float = Field(0.15, ge=0, le=1, description="loss weight of an item not rated")
+    l2: NonNegativeFloat = Field(0.9, description="penalty on a factor, for each observed cell")
+    unseen_items: float = Field(0.1, ge=0, le=1, description="loss weight of an item not rated")
     unseen_aspects: float = Field(
-        0.6, ge=0, le=1, description="loss weight of an aspect not mentioned"
+        1.0, ge=0, le=1, description="loss weight of an aspect not mentioned"
     )
     epochs: PositiveInt = 20
     patience: PositiveInt = 5

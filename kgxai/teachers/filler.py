@@ -75,7 +75,7 @@ class Filler(nn.Module):
     def _cell_loss(
         self, table: Links, network: CellNetwork, vectors: Tensor, size: int, unseen: int
     ) -> Tensor:
-        """Fit observed cells, each with `unseen` other cells of its row, where empty counts as 1."""
+        """Fit observed cells, each with `unseen` others of its row, where an empty one is 1."""
         edges = torch.randint(len(table.heads), (size,), device=vectors.device)
         others = torch.randint(table.shape[1], (size, unseen), device=vectors.device)
         rows, aspects = table.heads[edges], torch.cat([table.tails[edges, None], others], 1)

@@ -9,7 +9,7 @@ the product of its steps' probabilities; and `head` chooses how actions get thei
 """
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -34,7 +34,7 @@ _SEARCHES = {"cpu": 2048, "cuda": 2**16}
 
 
 class PGPRSettings(TrainingSettings):
-    search = {"learning_rate": (0.003, 0.0003), "entropy": (0.01,), "dropout": (0.2,)}
+    search: ClassVar = {"learning_rate": (0.003, 0.0003), "entropy": (0.01,), "dropout": (0.2,)}
 
     beam: CommaSeparated[tuple[PositiveInt, PositiveInt, PositiveInt]] = Field(
         (25, 5, 1), description="actions kept at each hop"

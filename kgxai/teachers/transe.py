@@ -6,6 +6,7 @@ uses a dot product where TransE uses a distance.
 """
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -23,7 +24,7 @@ _STEPS_PER_EPOCH = 32
 
 
 class TransESettings(TrainingSettings):
-    search = {"l2": (0.1, 0.02), "fact_weight": (0.1, 1.0)}
+    search: ClassVar = {"l2": (0.1, 0.02), "fact_weight": (0.1, 1.0)}
 
     dim: Width = Field(100, description="size of each embedding")
     negatives: PositiveInt = Field(1024, description="sampled items that a batch is ranked against")

@@ -30,7 +30,7 @@ def default_names(
 
 
 def shared_kind(teacher: str | None, explainers: Iterable[str]) -> Kind:
-    """Return the kind of reason for explainers that can give either: the teacher's, if it has one."""
+    """Return the kind for explainers that can give either: the teacher's, if it has one."""
     kinds = (entry_of(name).kind for name in (teacher, *explainers) if name)
     return next(filter(None, kinds), "paths")
 

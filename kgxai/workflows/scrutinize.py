@@ -101,7 +101,7 @@ def scrutinize(
     largest = falls.argsort(descending=True, stable=True)[: min(_EXAMPLES, int((falls > 0).sum()))]
     for (user, row, rank, fall, _), masked in zip(
         table.T[largest].tolist(),
-        wording.reasons(*table[:2, largest], reasons[largest]),
+        wording.reasons(table[0, largest], table[1, largest], reasons[largest]),
         strict=True,
     ):
         item = wording.item(row)

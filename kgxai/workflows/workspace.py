@@ -3,6 +3,7 @@
     workspace.json                        the format version, and which graph is current
     graphs/<hash>/                        a graph and its held-out rows; never changed in place
     models/<fingerprint>/<name>.safetensors
+    experiments/<name>/                   an experiment's own workspaces, results and tables
     .kgxai/                               locks, and files on their way in
 
 Every change ends in one rename, made under a lock. So readers need no lock, and a process that is
@@ -143,6 +144,15 @@ class Workspace:
         with self._writing():
             self._manifest_of(record.graph)
             self._put(self._model_file(record.model, record.graph), content)
+
+    def experiment(self, name: str) -> Path:
+        """Return the folder for an experiment's files."""
+        self._own.mkdir(parents=True, exist_ok=True)  # which marks this folder as a workspace
+        return self.path / "experiments" / (name.strip(". ") or "unnamed")
+
+    def store_file(self, file: Path, content: bytes) -> None:
+        with self._writing():
+            self._put(file, content)
 
     def last_distilled(self) -> tuple[str, str] | None:
         return self._manifest().last

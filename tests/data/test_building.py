@@ -110,6 +110,13 @@ def test_without_a_split_each_users_latest_items_are_held_out(tmp_path):
     assert pairs(build(folder, test=3, valid=1)[0].tables["valid"]) == {("many", "i16")}
 
 
+def test_row_order_can_stand_for_time(tmp_path):
+    rows = "user item timestamp \n u e 9 \n u a 8 \n u d 7 \n u c 6 \n u b 5 \n u e 1"
+    dataset, summary = build(write(tmp_path, interactions=rows), order="rows")
+    assert [dataset.tables[part].item.tolist() for part in ("valid", "test")] == [["c"], ["b"]]
+    assert "by row order" in summary.split
+
+
 def test_a_setting_that_the_split_column_overrules_is_refused(tmp_path):
     for part in ("valid", "test"):
         with pytest.raises(UsageError, match="remove the setting or the column"):

@@ -29,7 +29,7 @@ def test_the_interpreted_kernels_give_exactly_what_numba_gives():
     )
     assert run.returncode == 0, run.stderr
     agreement = json.loads(run.stdout)
-    assert len(agreement) == 14
+    assert len(agreement) == 17
     assert [name for name, same in agreement.items() if not same] == []
 
 
@@ -52,14 +52,14 @@ def test_every_launch_compiles_for_sm_90(monkeypatch):
             list(result)
         return twin(*arguments)
 
-    for module in (cuda.actions, cuda.pairs, cuda.steps, cuda.walks):
+    for module in (cuda.actions, cuda.choices, cuda.pairs, cuda.steps, cuda.walks):
         monkeypatch.setattr(module, "launch", record)
     for name in cuda.__all__:
         twins = getattr(cuda, name), getattr(cpu, name)
         monkeypatch.setattr(cpu, name, partial(both, *twins))
     kernel_results(power_law_graph(30, 40, 12, 9), queries=5, limit=250)
 
-    assert len({name for name, _, _ in launches}) == 5
+    assert len({name for name, _, _ in launches}) == 6
     for source in launches.values():
         compiled = triton.compile(source, target=GPUTarget("cuda", 90, 32))
         assert ".target sm_90" in compiled.asm["ptx"]

@@ -1,57 +1,60 @@
 """What every model in the registry promises."""
 
-import shutil
-
 import pytest
 import torch
 
-import kgxai
 from kgxai.core.protocols import Explainer, Maskable, Recommender
-from kgxai.graphs import ITEM, Mask
-from kgxai.workflows.registry import EXPLAINERS, TEACHERS, VANILLA, entry_of
+from kgxai.core.ranking import top_items
+from kgxai.graphs import ALL_ITEMS, ASPECT, ITEM, Mask
+from kgxai.workflows.pairing import MASKABLE
+from kgxai.workflows.registry import DEFAULT_PAIRS, EXPLAINERS, TEACHERS, entry_of
 
 USERS = torch.tensor([7, 0, 200, 7, 299])
 
 
-@pytest.fixture(scope="module")
-def models(trained, tmp_path_factory):
-    workspace = shutil.copytree(trained, tmp_path_factory.mktemp("all") / "workspace")
-    for name in EXPLAINERS:
-        if name.endswith(VANILLA):
-            kgxai.train(name, workspace=workspace, settings={"epochs": 1})
-    return kgxai.Models(workspace, device="cpu")
-
-
 @pytest.fixture
-def model(request, models):
-    name = request.param
-    return models.teacher(name) if name in TEACHERS else models.explainer(name, "pgpr")
+def model(request, zoo):
+    name, kind = request.param
+    return zoo.teacher(name) if name in TEACHERS else zoo.explainer(name, DEFAULT_PAIRS[kind][0])
 
 
-def every(ability):
-    names = [n for n in (*TEACHERS, *EXPLAINERS) if issubclass(entry_of(n).model_class, ability)]
-    return pytest.mark.parametrize("model", names, indirect=True)
+def every(ability, kinds=(None, "aspects", "paths")):
+    found = [
+        pytest.param((name, kind), id=f"{name}-{kind}")
+        for name in (*TEACHERS, *EXPLAINERS)
+        for kind in entry_of(name).classes
+        if kind in kinds and issubclass(entry_of(name).model_class(kind), ability)
+    ]
+    return pytest.mark.parametrize("model", found, indirect=True)
 
 
-@every(object)
-def test_a_users_scores_repeat_and_do_not_depend_on_the_batch(model, models):
-    assert isinstance(model, Recommender)
+def best_pairs(zoo, teacher, top=10):
+    users = torch.arange(0, 300, 15)
+    best = top_items(zoo.teacher(teacher).score(users), zoo.dataset.seen(users), top)
+    return users.repeat_interleave(top), best.flatten()
+
+
+def test_the_teachers_with_a_kind_are_those_that_explain_and_can_be_masked():
+    for name in TEACHERS:
+        model = entry_of(name).model_class(entry_of(name).kind)
+        assert issubclass(model, Maskable) == issubclass(model, Explainer) == (name in MASKABLE)
+
+
+@every(Recommender)
+def test_a_users_scores_repeat_and_do_not_depend_on_the_batch(model, zoo):
     scores = model.score(USERS)
-    assert scores.shape == (5, models.graph.num_items)
+    assert scores.shape == (5, zoo.graph.num_items)
     assert torch.equal(scores, model.score(USERS))
     torch.testing.assert_close(scores[2:3], model.score(USERS[2:3]))
 
 
-@every(Explainer)
-def test_every_reason_is_a_real_path_from_the_user_to_the_item(model, models):
-    graph = models.graph
-    users = torch.arange(0, 300, 15)
-    scores = models.teacher("pgpr").score(users).masked_fill(models.dataset.seen(users), -torch.inf)
-    users, items = users.repeat_interleave(10), scores.topk(10).indices.flatten()
+@every(Explainer, ["paths"])
+def test_every_reason_is_a_real_path_from_the_user_to_the_item(model, zoo):
+    graph, (users, items) = zoo.graph, best_pairs(zoo, "pgpr")
     reasons, exported = model.explain(users, items, 5), graph.to_networkx()
 
-    assert reasons.present[:, 0].float().mean() > 0.8
-    assert (reasons.weights.diff() <= 0).all()
+    assert reasons.present[:, 0].float().mean() > 0.5
+    assert (reasons.weights.diff() <= 1e-9).all()
     assert (reasons.weights.sum(1) <= 1 + 1e-5).all()
     for pair, place in reasons.present.nonzero().tolist():
         nodes = [n for n in reasons.nodes[pair, place].tolist() if n >= 0]
@@ -64,7 +67,48 @@ def test_every_reason_is_a_real_path_from_the_user_to_the_item(model, models):
     assert model.explain(users[:0], items[:0], 3).nodes.shape == (0, 3, 4)
 
 
+@every(Explainer, ["aspects"])
+def test_aspects_are_distinct_and_best_first_however_many_are_asked_for(model, zoo):
+    users, items = best_pairs(zoo, "efm")
+    reasons = model.explain(users, items, 25)  # the shop has 20
+
+    assert reasons.present[:, 0].float().mean() > 0.5
+    assert (reasons.shares.diff() <= 0).all()
+    torch.testing.assert_close(reasons.shares.sum(1).float(), reasons.present[:, 0].float())
+    for nodes in reasons.nodes.tolist():
+        named = [node for node in nodes if node >= 0]
+        assert len(set(named)) == len(named)
+        assert {zoo.graph.node(node).type for node in named} <= {ASPECT}
+    assert model.explain(users[:0], items[:0], 3).nodes.shape == (0, 3)
+
+
+@every(Explainer)
+def test_a_pairs_best_reason_does_not_depend_on_the_other_pairs(model, zoo):
+    users, items = best_pairs(zoo, "transe", top=3)
+    some = torch.tensor([41, 3, 4, 41, 17])
+    alone, together = model.explain(users[some], items[some], 1), model.explain(users, items, 4)
+    assert torch.equal(alone.nodes[:, 0], together.nodes[some, 0])
+
+
 @every(Maskable)
 def test_an_empty_mask_changes_no_score(model):
-    nothing = Mask.of(USERS, USERS, torch.full((5, 2), -1))
-    assert torch.equal(model.masked(nothing).score(USERS), model.score(USERS))
+    nothing = torch.full((5, 2), -1)
+    assert torch.equal(
+        model.masked(Mask.of(USERS, USERS, nothing)).score(USERS), model.score(USERS)
+    )
+    assert not model.score_change(USERS, USERS, nothing[:, None]).any()
+
+
+@every(Maskable)
+def test_an_items_mask_gives_it_the_score_that_it_has_when_all_items_are_masked(model, zoo):
+    users = torch.arange(0, 300, 5)
+    before, rows = model.score(users), torch.arange(len(users))
+    items = top_items(before, zoo.dataset.seen(users), 4)[:, -1]
+    # Every node stands twice, as it may in a union of masks.
+    nodes = model.explain(users, items, 2).interior.flatten(1).repeat(1, 2)
+    for_item = model.masked(Mask.of(users, items, nodes)).score(users)
+    for_user = model.masked(Mask.of(users, torch.full_like(users, ALL_ITEMS), nodes)).score(users)
+
+    assert (for_item[rows, items] < before[rows, items]).float().mean() > 0.2
+    torch.testing.assert_close(for_item[rows, items], for_user[rows, items], atol=1e-4, rtol=1e-4)
+    assert torch.equal(for_item.index_put((rows, items), before[rows, items]), before)

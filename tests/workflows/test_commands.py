@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import kgxai
-from kgxai.baselines.random import RandomExplainer
+from kgxai.baselines.random import RandomPaths
 from tests.helpers import BRIEF, TINY, run, run_json, write
 
 
@@ -67,14 +67,14 @@ def test_metrics_that_a_teacher_cannot_have_are_null(trained):
 
 
 def test_an_explainer_with_no_reasons_has_an_apc_of_exactly_zero(trained, monkeypatch):
-    explain = RandomExplainer.explain
+    explain = RandomPaths.explain
 
     def nothing(self, users, items, k):
         reasons = explain(self, users, items, k)
         reasons.nodes.fill_(-1)
         return reasons
 
-    monkeypatch.setattr(RandomExplainer, "explain", nothing)
+    monkeypatch.setattr(RandomPaths, "explain", nothing)
     result = kgxai.scrutinize(by="random", workspace=trained)
     assert (result.apc, result.fell, result.without_reason) == (0, 0, result.cases)
 

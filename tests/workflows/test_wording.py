@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from kgxai.baselines.random import RandomExplainer
+from kgxai.baselines.random import RandomPaths
 from kgxai.workflows.wording import Wording
 from tests.helpers import build, write
 
@@ -51,5 +51,5 @@ def test_a_path_reads_as_a_sentence_with_names(tmp_path, triples, metapath, sent
         names="type id name \n item a Alien",
     )
     dataset = build(folder, verb="watched", **({"metapaths": metapath} if metapath else {}))[0]
-    reasons = RandomExplainer(dataset.graph).explain(torch.tensor([0]), torch.tensor([1]), 5)
+    reasons = RandomPaths(dataset.graph).explain(torch.tensor([0]), torch.tensor([1]), 5)
     assert [reason.text for reason in Wording(dataset).reasons(reasons)[0]] == [sentence]

@@ -1,0 +1,1 @@
+"""`kgxai experiment`: datasets × teachers × explainers × seeds, tuned alike and tabulated."""

@@ -1,0 +1,157 @@
+"""Running an experiment. Each finished trial, model and evaluation is stored and reused."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kgxai.core.progress import log
+from kgxai.core.runtime import pick_device
+from kgxai.core.settings import Settings
+from kgxai.errors import UsageError
+from kgxai.workflows.build import build_graph
+from kgxai.workflows.experiments.cases import case_studies
+from kgxai.workflows.experiments.files import write_tables
+from kgxai.workflows.experiments.plan import Study, read_plan
+from kgxai.workflows.experiments.store import Store
+from kgxai.workflows.experiments.tables import Block, Table, tabulate
+from kgxai.workflows.experiments.tuning import best_trial, tune
+from kgxai.workflows.failures import evaluated_users
+from kgxai.workflows.measure import measure
+from kgxai.workflows.models import Models, WorkspacePath
+from kgxai.workflows.registry import CEILINGS, DEFAULT_WORKSPACE, STUDENTS, VANILLA, entry_of
+from kgxai.workflows.wording import Wording
+from kgxai.workflows.workspace import Workspace
+
+_Arm = tuple[str, str | None]  # a trained model, and its teacher if it learns from one
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Of the `runs`, one for each dataset, teacher and seed, `reused` were already measured."""
+
+    out: str
+    files: list[str]
+    runs: int
+    reused: int
+    tables: dict[str, Table]
+
+
+def experiment(
+    file: str | os.PathLike[str],
+    *,
+    data: str | os.PathLike[str] | None = None,
+    only: str | Sequence[str] = (),
+    out: str | os.PathLike[str] | None = None,
+    workspace: WorkspacePath = DEFAULT_WORKSPACE,
+    device: str = "auto",
+) -> Experiment:
+    """Run what a TOML file describes, or `only` some of its datasets, and write the tables.
+
+    Sources are relative to `data`, or else to the file. Work is kept in the workspace under
+    `experiments/<the file's name>`, and so are the tables unless `out` names another folder.
+    """
+    chosen = [only] if isinstance(only, str) else list(dict.fromkeys(only))
+    studies = read_plan(Path(file), None if data is None else Path(data), chosen)
+    pick_device(device)
+    store = Store(Workspace(workspace), Path(file).stem)
+    folder = store.path if out is None else Path(out)
+    folder.mkdir(parents=True, exist_ok=True)
+    for study in studies:
+        _check(study, _open(study, study.seeds[0], store, device))
+
+    blocks, trials = [], []
+    for study in studies:
+        runner = _Runner(study, store, device)
+        blocks += runner.run()
+        trials += runner.trials
+    tables, runs = tabulate(blocks, trials), [run for block in blocks for run in block.runs]
+    files = write_tables(tables, folder)
+    return Experiment(str(folder), files, len(runs), sum(run["reused"] for run in runs), tables)
+
+
+def _open(study: Study, seed: int, store: Store, device: str) -> Models:
+    """All seeds share one split, so that users can be paired across them."""
+    path = store.workspace(study.name, seed)
+    build_graph(study.source, workspace=path, settings=study.build, force=True)
+    return Models(path, seed=seed, device=device)
+
+
+def _check(study: Study, models: Models) -> None:
+    try:
+        evaluated_users(models.dataset, "test")
+        for teacher, explainers in study.explainers.items():
+            models.check(teacher, *(name for name in explainers if name not in CEILINGS))
+    except UsageError as error:
+        raise UsageError(f"dataset {study.name!r}: {error}") from None
+
+
+class _Runner:
+    def __init__(self, study: Study, store: Store, device: str) -> None:
+        self._study, self._store, self._device = study, store, device
+        self._chosen: dict[_Arm, Settings] = {}
+        self.trials: list[dict[str, Any]] = []
+
+    def run(self) -> list[Block]:
+        study = self._study
+        blocks = {teacher: Block(study.name, teacher, []) for teacher in study.explainers}
+        for seed in study.seeds:
+            models = _open(study, seed, self._store, self._device)
+            for teacher, block in blocks.items():
+                log.info("Dataset %s, seed %d, teacher %s.", study.name, seed, teacher)
+                marks = [self._train(models, arm) for arm in self._arms(teacher)]
+                block.runs.append(self._measure(models, teacher, marks))
+        return list(blocks.values())
+
+    def _arms(self, teacher: str) -> Iterator[_Arm]:
+        """Yield what has to be trained, each after the models that it is built on."""
+        for name in (*entry_of(teacher).needs, teacher, *self._study.explainers[teacher]):
+            if entry_of(name).settings:
+                alone = entry_of(name).role == "teacher" or name.endswith(VANILLA)
+                yield name, None if alone else teacher
+
+    def _train(self, models: Models, arm: _Arm) -> str:
+        """Return the model's fingerprint. Its settings are chosen with the first seed."""
+        name, teacher = arm
+        if arm not in self._chosen:
+            tried = self._study.candidates[name.removesuffix(VANILLA)]
+            scores = tune(models, self._store, name, teacher, tried)
+            self._chosen[arm], start = tried[best_trial(scores)], dict(tried[0])
+            for settings, score in zip(tried, scores, strict=True):
+                changes = [f"{key}={value}" for key, value in settings if value != start[key]]
+                self.trials.append(
+                    {"dataset": self._study.name, "model": name, "teacher": teacher}
+                    | {"changes": " ".join(changes), "validation": score}
+                    | {"chosen": settings is self._chosen[arm]}
+                )
+        record = models.obtain(name, teacher, {name: self._chosen[arm]}, models.seed).record
+        assert record is not None
+        return record.fingerprint
+
+    def _measure(self, models: Models, teacher: str, marks: list[str]) -> dict[str, Any]:
+        study, dataset = self._study, models.dataset
+        asked, sizes = study.explainers[teacher], (study.top, study.users, study.ranked_users)
+        shown = [dataset.verb, *(ids.names.tolist() for ids in models.graph.ids.values())]
+        inputs = dataset.fingerprint, dataset.tables["test"].to_csv(), shown
+        key = self._store.key(inputs, teacher, asked, marks, sizes, models.seed)
+        if (known := self._store.read("results", key)) is not None:
+            return known | {"reused": True}
+        found = measure(
+            models,
+            teacher,
+            asked,
+            top=study.top,
+            users=study.users,
+            ranked_users=study.ranked_users,
+        )
+        students = [name for name in asked if name in STUDENTS] or asked[:1]
+        result = {
+            "kind": found.kind,
+            "top": study.top,
+            "explainers": found.explainers,
+            "cases": case_studies(Wording(dataset), found.cases, students),
+            "table": found.table,
+        }
+        self._store.write("results", key, result)
+        return result | {"reused": False}
