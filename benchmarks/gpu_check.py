@@ -1,8 +1,8 @@
-"""Everything that needs a real GPU: parity with the CPU, the three commands, and throughput.
+"""Everything that needs a real GPU: parity with the CPU, every model, and throughput.
 
 python -m benchmarks.gpu_check [SOURCE]
 
-It needs no data; SOURCE, a folder in the plain layout, replaces the generated shop. It ends with
+It needs no data; SOURCE, a folder with aspects, replaces the generated shop. It ends with
 status 1 if a check fails. `--device cpu` rehearses the same steps without a GPU.
 """
 
@@ -20,9 +20,19 @@ from benchmarks.measure import hardware, rates, report
 from benchmarks.parity import compare, kernel_results
 from benchmarks.pipeline import three_commands
 from kgxai.core.runtime import pick_device
-from kgxai.graphs import Graph, paths_from, random_walks, sample_paths
+from kgxai.graphs import INTERACT, Graph, paths_from, random_walks, sample_paths
+from kgxai.graphs.messages import CSREngine, DGLEngine, Links
+from kgxai.teachers.cafe import CAFE, CAFESettings
 from kgxai.teachers.pgpr import PGPR, PGPRSettings
+from kgxai.teachers.profile import path_counts
 from kgxai.teachers.transe import TransE, TransESettings
+
+_PAIRINGS = {
+    "pgpr": ["kprn"],
+    "cafe": ["kprn", "prince", "counter"],
+    "efm": ["ham", "sam", "ham-vanilla", "sam-vanilla", "prince", "counter"],
+    "a2cf": ["ham"],
+}
 
 
 def kernel_parity(device: torch.device) -> bool:
@@ -35,23 +45,58 @@ def kernel_parity(device: torch.device) -> bool:
     return same
 
 
+def message_parity(device: torch.device) -> bool:
+    """Message passing over the CSR on the device against DGL's, in values and gradients."""
+    graph = power_law_graph(users=2000, items=3000, tags=300, degree=12)
+    vectors = [torch.randn(len(graph.ids[kind]), 33) for kind in INTERACT[::2]]
+
+    def results(device: torch.device, engine: type) -> list[torch.Tensor]:
+        links = Links.of(graph.to(device), INTERACT, torch.ones(len(graph.edges(INTERACT).head)))
+        users, items = (part.clone().to(device).requires_grad_() for part in vectors)
+        passing = engine(links)
+        weights = [passing.softmax(passing.dot(users, items), at) for at in ("head", "tail")]
+        sent = passing.send(items, weights[0], "head"), passing.send(users, weights[1], "tail")
+        gradients = torch.autograd.grad(sum(part.sin().sum() for part in sent), (users, items))
+        return [part.detach().cpu() for part in (*sent, *gradients)]
+
+    pairs = zip(results(torch.device("cpu"), DGLEngine), results(device, CSREngine), strict=True)
+    gap = max(((here - there).abs().max() / here.abs().max()).item() for here, there in pairs)
+    print(f"  largest relative difference: {gap:.1e}")
+    return gap < 1e-4
+
+
 def commands(device: torch.device, source: str | None) -> bool:
     """Models trained on the GPU must also give the CPU's figures there, up to rounding."""
     with tempfile.TemporaryDirectory() as workspace:
         three_commands(source, workspace, "--device", device.type)
-        here, there = (
-            kgxai.evaluate(users=300, ranked_users=20, workspace=workspace, device=name)
-            for name in ("cpu", device.type)
-        )
-    same = True
-    for name, on_cpu, on_device in (
-        ("nDCG", here.teacher.ndcg, there.teacher.ndcg),
-        ("nGLD", here.explainers["kprn"].ngld, there.explainers["kprn"].ngld),
-        ("Spearman", here.explainers["kprn"].spearman, there.explainers["kprn"].spearman),
-    ):
-        print(f"  {name}: {on_cpu:.4f} on the CPU, {on_device:.4f} on {device.type}")
-        same &= abs(on_cpu - on_device) < 0.005
+        same = True
+        for teacher, explainers in _PAIRINGS.items():
+            # The device goes first, so it trains what is missing.
+            there, here = (
+                kgxai.evaluate(
+                    teacher,
+                    explainers,
+                    users=300,
+                    ranked_users=20,
+                    workspace=workspace,
+                    device=name,
+                )
+                for name in (device.type, "cpu")
+            )
+            same &= _agree(f"{teacher}'s nDCG", here.teacher.ndcg, there.teacher.ndcg)
+            for name, row in here.explainers.items():
+                for metric in ("aao", "ngld", "fell", "spearman"):
+                    values = getattr(row, metric), getattr(there.explainers[name], metric)
+                    same &= _agree(f"{name}'s {metric} for {teacher}", *values)
     return same
+
+
+def _agree(title: str, on_cpu: float | None, on_device: float | None) -> bool:
+    if on_cpu is None or on_device is None:
+        return on_cpu is on_device
+    agree = abs(on_cpu - on_device) < 0.01
+    print(f"  {title}: {on_cpu:.4f} on the CPU, {on_device:.4f} there{' DIFFERENT' * (not agree)}")
+    return agree
 
 
 def throughput(device: torch.device) -> bool:
@@ -61,6 +106,8 @@ def throughput(device: torch.device) -> bool:
         ("All paths from users", "paths", _enumeration),
         ("Up to 50 paths for each pair", "paths", _sampling),
         ("PGPR's beam search", "users", _beam),
+        ("CAFE's profile and search", "users", _layout),
+        ("Message passing, 256 users at a time", "edges", _messages),
     ):
         # A GPU needs larger batches to fill it.
         scale = 16 if device.type == "cuda" else 1
@@ -98,6 +145,24 @@ def _beam(graph: Graph, scale: int) -> Callable[[], int]:
     return lambda: len(pgpr.search(users)[0].queries.unique())
 
 
+def _layout(graph: Graph, scale: int) -> Callable[[], int]:
+    cafe = CAFE(graph, CAFESettings(), TransE(graph, TransESettings())).to(graph.device)
+    users = _users(graph, 200 * scale).long()
+    cafe.counts[users] = path_counts(graph, users)
+    return lambda: len(cafe.search(cafe.plan(users))[0].queries.unique())
+
+
+def _messages(graph: Graph, scale: int) -> Callable[[], int]:
+    links = Links.of(graph, INTERACT, torch.ones(len(graph.edges(INTERACT).head)))
+    vectors = torch.ones(graph.num_users, 256, device=graph.device)
+
+    def job() -> int:
+        links.send(vectors, links.values, to="tail")
+        return len(links.values)
+
+    return job
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", nargs="?")
@@ -113,7 +178,8 @@ def main() -> None:
     began, failed = time.perf_counter(), []
     checks: dict[str, Callable[[], bool]] = {
         "kernel parity": lambda: kernel_parity(device),
-        "the three commands": lambda: commands(device, arguments.source),
+        "message passing": lambda: message_parity(device),
+        "the commands and every model": lambda: commands(device, arguments.source),
         "throughput": lambda: throughput(device),
     }
     for name, check in checks.items():

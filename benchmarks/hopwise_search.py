@@ -1,21 +1,44 @@
-"""The peer's half of `benchmarks.pgpr_search`. It runs in hopwise's venv, on the export."""
+"""The peer's half of `pgpr_search` and `cafe_search`. It runs in hopwise's venv."""
 
 import json
 import sys
 import time
+from collections.abc import Callable
+from functools import partialmethod
 from importlib.metadata import version
 from pathlib import Path
 
 import torch
 from hopwise.config import Config
 from hopwise.data import create_dataset
+from hopwise.model.knowledge_aware_recommender.cafe import CAFE, MetaProgramExecutor
 from hopwise.model.knowledge_aware_recommender.pgpr import PGPR
 
 _EPOCHS, _BATCH = 3, 32
 
 
+def pgpr(config: Config, dataset: object, users: torch.Tensor) -> Callable[[torch.Tensor], int]:
+    model = PGPR(config, dataset)
+    optimiser = torch.optim.Adam(model.parameters(), 1e-4)
+    for _ in range(_EPOCHS):
+        for batch in users[torch.randperm(len(users))].split(_BATCH):
+            optimiser.zero_grad()
+            model.calculate_loss({model.USER_ID: batch}).backward()
+            optimiser.step()
+    return lambda batch: len(model.eval().beam_search(batch)[0])
+
+
+def cafe(config: Config, dataset: object, users: torch.Tensor) -> Callable[[torch.Tensor], int]:
+    """Its modules stay untrained, as the budget and not the weights decides the work."""
+    # By default it ignores the layout and takes 5 neighbours at every hop, far past the budget.
+    MetaProgramExecutor.execute = partialmethod(MetaProgramExecutor.execute, adaptive_topk=True)
+    model = CAFE(config, dataset).eval()
+    return lambda batch: len(model.full_sort_predict({model.USER_ID: batch})[1])
+
+
 def main() -> None:
     torch.set_num_threads(int(sys.argv.pop()))
+    name = sys.argv.pop()
     torch.manual_seed(0)
     columns = {
         f"{k}emb": [f"{k}_embedding_id", f"{k}_embedding"] for k in ("user", "entity", "relation")
@@ -27,22 +50,15 @@ def main() -> None:
     }
     settings = json.loads(Path("config.json").read_text())
     settings |= {"data_path": ".", "load_col": columns, "use_gpu": False}
-    config = Config(model="PGPR", dataset="data", config_dict=settings)
+    config = Config(model=name, dataset="data", config_dict=settings)
     dataset = create_dataset(config)
     dataset._change_feat_format()  # what splitting would do; these rows are all training rows
-    model = PGPR(config, dataset)
-
     users = torch.arange(1, dataset.user_num)  # 0 is padding
-    optimiser = torch.optim.Adam(model.parameters(), 1e-4)
-    for _ in range(_EPOCHS):
-        for batch in users[torch.randperm(len(users))].split(_BATCH):
-            optimiser.zero_grad()
-            model.calculate_loss({model.USER_ID: batch}).backward()
-            optimiser.step()
+    search = {"PGPR": pgpr, "CAFE": cafe}[name](config, dataset, users)
 
     began = time.perf_counter()
     with torch.no_grad():
-        paths = sum(len(model.eval().beam_search(batch)[0]) for batch in users.split(_BATCH))
+        paths = sum(map(search, users.split(_BATCH)))
     seconds = [time.perf_counter() - began]
     result = {
         "version": version("hopwise"),

@@ -39,6 +39,8 @@ def build_graph(source: str | None, device: str, as_json: bool, **arguments: Any
     say(f"Stored in {arguments['workspace']}.")
     if summary.metapaths:
         say("Next: kgxai distill --teacher pgpr --student kprn")
+        if summary.mentions:
+            say("  or: kgxai distill --teacher efm --student ham, for aspects as reasons")
     else:
         say("No path leads from a user to a new item: add triples, aspects or more interactions.")
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from kgxai.baselines.random import RandomPaths
+from kgxai.baselines.random import RandomAspects, RandomPaths
 from kgxai.workflows.wording import Wording
 from tests.helpers import build, write
 
@@ -51,5 +51,23 @@ def test_a_path_reads_as_a_sentence_with_names(tmp_path, triples, metapath, sent
         names="type id name \n item a Alien",
     )
     dataset = build(folder, verb="watched", **({"metapaths": metapath} if metapath else {}))[0]
-    reasons = RandomPaths(dataset.graph).explain(torch.tensor([0]), torch.tensor([1]), 5)
-    assert [reason.text for reason in Wording(dataset).reasons(reasons)[0]] == [sentence]
+    pair = torch.tensor([0]), torch.tensor([1])
+    reasons = RandomPaths(dataset.graph).explain(*pair, 5)
+    assert [reason.text for reason in Wording(dataset).reasons(*pair, reasons)[0]] == [sentence]
+
+
+def test_an_aspects_sentence_says_only_what_the_reviews_say(tmp_path):
+    mentions = "u a zoom 1 \n v b zoom -1 \n v b 12 1 \n v b 12 -1 \n u a {0} 1"
+    folder = write(
+        tmp_path,
+        interactions="user item \n u a \n v b",
+        aspects=f"user item aspect sentiment \n {mentions}",
+    )
+    dataset, pair = build(folder)[0], (torch.tensor([0]), torch.tensor([1]))
+    (reasons,) = Wording(dataset).reasons(*pair, RandomAspects(dataset.graph).explain(*pair, 5))
+    assert sorted(reason.text for reason in reasons) == [
+        "Because of aspect 12: you have not written about it, "
+        "and this item's reviews are mixed on it.",
+        "Because of zoom: you wrote about it, and this item's reviews fault it.",
+        "Because of {0}: you wrote about it, and this item's reviews do not mention it.",
+    ]

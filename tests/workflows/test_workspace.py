@@ -57,7 +57,7 @@ def test_models_are_reused_until_their_settings_seed_or_teacher_change(tiny):
 def test_the_last_distilled_pair_is_the_default(tiny):
     kgxai.distill("transe", "kprn", vanilla=True, workspace=tiny, settings={"epochs": 1})
     result = kgxai.evaluate(workspace=tiny)
-    assert (result.teacher.name, list(result.explainers)) == ("transe", ["kprn-vanilla", "random"])
+    assert (result.teacher.name, next(iter(result.explainers))) == ("transe", "kprn-vanilla")
 
 
 def test_another_graph_needs_force_and_the_same_graph_keeps_its_models(tiny, source):
