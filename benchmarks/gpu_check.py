@@ -28,7 +28,7 @@ from kgxai.teachers.profile import path_counts
 from kgxai.teachers.transe import TransE, TransESettings
 
 _PAIRINGS = {
-    "pgpr": ["kprn"],
+    "pgpr": ["kprn", "kprn-vanilla"],
     "cafe": ["kprn", "prince", "counter"],
     "efm": ["ham", "sam", "ham-vanilla", "sam-vanilla", "prince", "counter"],
     "a2cf": ["ham"],

@@ -3,8 +3,9 @@
     min over Δ of  ‖Δ‖₂ + γ·‖Δ‖₁ + λ·max(0, margin + G(item changed by Δ) - G(item at rank K + 1))
 
 CountER explains its own network G. A teacher gives no gradients, so G is first fitted to the
-teacher's ranks, as percentiles. The reasons are the most negative Δ; where Δ ties, as it does at
-0, they follow G's gradient at Δ = 0. There is an answer even if the item does not leave the top K.
+teacher's ranks, as percentiles. Those of top items are all near 1, where G's sigmoid is flat and no
+Δ would pay, so the objective uses G's logit. The reasons are the most negative Δ; where Δ ties, they
+follow the gradient at Δ = 0 times the room that Δ has. There is an answer even if the item does not leave the top K.
 """
 
 from collections.abc import Callable, Iterator
@@ -35,10 +36,10 @@ class CountERSettings(TrainingSettings):
     hidden: CommaSeparated[tuple[Width, Width]] = Field(
         (256, 64), description="sizes of G's layers"
     )
-    top: PositiveInt = Field(20, description="the list that an item has to leave (K)")
+    top: PositiveInt = Field(20, le=10_000, description="the list that an item has to leave (K)")
     sparsity: NonNegativeFloat = Field(1.0, description="weight of ‖Δ‖₁ (γ)")
     strength: PositiveFloat = Field(200.0, description="weight of leaving the list (λ)")
-    margin: NonNegativeFloat = Field(0.05, description="how far below rank K + 1 it should end")
+    margin: NonNegativeFloat = Field(0.5, description="how far below rank K + 1 to end, as a logit")
     steps: PositiveInt = Field(100, description="gradient steps on Δ")
     step_size: PositiveFloat = Field(0.1, description="their size")
     epochs: PositiveInt = 10
@@ -61,7 +62,6 @@ class CountER(nn.Module):
             nn.Linear(*settings.hidden),
             nn.ReLU(),
             nn.Linear(settings.hidden[1], 1),
-            nn.Sigmoid(),
             nn.Flatten(0),
         )
         # Each user's item at rank K + 1, or their last.
@@ -77,7 +77,7 @@ class CountER(nn.Module):
         held, used = order.tensor_split([int(_HELD_OUT_SHARE * len(order))])
 
         def error(rows: Tensor) -> Tensor:
-            return (self.rest(read(rows)) - percentiles[rows]).square().mean()
+            return (self.rest(read(rows)).sigmoid() - percentiles[rows]).square().mean()
 
         def losses() -> Iterator[Tensor]:
             return map(error, used[torch.randperm(len(used))].split(_BATCH) if len(used) else ())
@@ -118,7 +118,7 @@ class CountER(nn.Module):
         """Return each variable's weight as a reason: -Δ, and a little more by its gradient at 0.
 
         Variables stand in runs of `counts`, one for each pair. `score` maps all of Δ, which lies
-        between `lowest` and 0, to each pair's G. Each pair keeps the Δ of its lowest loss.
+        between `lowest` and 0, to each pair's logit. Each pair keeps the Δ of its lowest loss.
         """
         settings, pair = self.settings, torch.repeat_interleave(counts)
         change = best = torch.zeros_like(lowest)
@@ -136,7 +136,7 @@ class CountER(nn.Module):
                 (step,) = torch.autograd.grad(loss.sum(), change)
             best, least = torch.where((loss < least)[pair], change, best), least.minimum(loss)
             change = (change - settings.step_size * step).clamp(max=0).maximum(lowest)
-        return -best.double() + 1e-6 * segment_softmax(gradient.double(), counts)
+        return -best.double() + 1e-6 * segment_softmax((gradient * -lowest).double(), counts)
 
 
 def slope(score: Callable[[Tensor], Tensor], change: Tensor) -> Tensor:

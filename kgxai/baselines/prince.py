@@ -8,6 +8,8 @@ PRINCE explains PageRank's own top item. To explain another model, i is the teac
 rivals are the five that it ranks next. If no set works, the order is that against the first rival.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -18,13 +20,14 @@ from kgxai.core.aspects import attention, quality
 from kgxai.core.dataset import in_history
 from kgxai.core.protocols import Recommender
 from kgxai.core.ranking import scores_of, user_batches
-from kgxai.core.reasons import AspectReasons, PathReasons
+from kgxai.core.reasons import AspectReasons, PathReasons, Reasons
 from kgxai.graphs import ASPECT, DESCRIBED_BY, ITEM, MENTIONS, Graph, sample_paths
 from kgxai.graphs.csr import expand, offsets
 from kgxai.graphs.messages import Links
 from kgxai.graphs.segments import matches
 
 _RIVALS = 5
+_ACTIONS = {"cpu": 2**19, "cuda": 2**23}  # held at once, at about 1 kB each
 _STEP = 100.0  # more than any path's -log P, so that an earlier action always comes first
 
 
@@ -51,6 +54,16 @@ def decisive_leads(leads: Tensor, counts: Tensor) -> Tensor:
 class _Prince:
     def __init__(self, graph: Graph, teacher: Recommender, pagerank: PageRank) -> None:
         self.graph, self._teacher, self.pagerank = graph, teacher, pagerank
+
+    def explain(self, users: Tensor, items: Tensor, k: int) -> Reasons:
+        actions = self.pagerank.steps.degrees("head")[users].cumsum(0)
+        sizes = (actions // _ACTIONS[users.device.type]).unique_consecutive(return_counts=True)[1]
+        parts = zip(*(rows.split(sizes.tolist() or [0]) for rows in (users, items)), strict=True)
+        found = [self._explain(own, theirs, k) for own, theirs in parts]
+        return found[0].cat(found)
+
+    def _explain(self, users: Tensor, items: Tensor, k: int) -> Any:
+        raise NotImplementedError
 
     def leads(self, users: Tensor, items: Tensor) -> Links:
         """Return a [pairs, nodes] table of each action's c_n."""
@@ -86,7 +99,7 @@ class AspectPrince(_Prince):
         tables = (MENTIONS, attention(graph)), (DESCRIBED_BY, quality(graph))
         super().__init__(graph, teacher, PageRank(graph, tables))
 
-    def explain(self, users: Tensor, items: Tensor, k: int) -> AspectReasons:
+    def _explain(self, users: Tensor, items: Tensor, k: int) -> AspectReasons:
         graph, leads = self.graph, self.leads(users, items)
         columns = leads.tails - graph.start[ASPECT]
         table = Links(leads.heads, columns, leads.values, (len(users), graph.num_aspects))
@@ -110,7 +123,7 @@ class PathPrince(_Prince):
         ]
         super().__init__(graph, teacher, PageRank(graph, tables))
 
-    def explain(self, users: Tensor, items: Tensor, k: int) -> PathReasons:
+    def _explain(self, users: Tensor, items: Tensor, k: int) -> PathReasons:
         leads = self.leads(users, items)
         keys = leads.heads << 32 | leads.tails
         places = leads.values.argsort(descending=True, stable=True)

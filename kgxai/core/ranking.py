@@ -33,7 +33,9 @@ def scores_of(model: Recommender, graph: Graph, users: Tensor) -> Tensor:
             f"`score` must return [users, items], here {(len(users), graph.num_items)}"
         )
     if scores.isnan().any():
-        raise UsageError("the model gave NaN scores; train it again with a lower learning_rate")
+        raise UsageError(
+            "the model gave NaN scores; train it again with settings nearer the defaults"
+        )
     return scores.clamp(min=LOWEST)
 
 

@@ -35,7 +35,9 @@ class WalkSettings(TrainingSettings):
     dim: Width = Field(64, description="size of each embedding")
     anchor: NonNegativeFloat = Field(1.0, description="weight of X and Y in the logits")
     temperature: PositiveFloat = Field(1.5, description="sharpness of the softmax in the loss (τ)")
-    kept: PositiveInt = Field(256, description="items for which the teacher's answer is kept whole")
+    kept: PositiveInt = Field(
+        256, ge=20, description="items for which the teacher's answer is kept whole"
+    )
     negatives: PositiveInt = Field(4, le=1024, description="vanilla: items to rank each against")
     batch: PositiveInt = Field(256, description="most users in a step")
     epochs: PositiveInt = 30
@@ -73,12 +75,15 @@ class AspectWalk(nn.Module):
 
     @torch.no_grad()
     def explain(self, users: Tensor, items: Tensor, k: int) -> AspectReasons:
-        """The weights of all of a pair's aspects add up to its score."""
-        onwards = self.second_hop()
+        """The weights of all of a pair's aspects add up to its score.
+
+        A user who mentions no aspect gets no reason: nothing ties SAM's weights to them.
+        """
+        onwards, writes = self.second_hop(), self.attention.degrees("head") > 0
 
         def part(users: Tensor, items: Tensor) -> AspectReasons:
             distinct, owner = users.unique(return_inverse=True)
-            terms = self.first_hop(distinct)[owner] * onwards[items]
+            terms = self.first_hop(distinct)[owner] * onwards[items] * writes[users, None]
             return AspectReasons.strongest(self.graph, terms, k)
 
         return AspectReasons.in_parts(part, users, items, self.graph.num_aspects)

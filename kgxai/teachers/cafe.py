@@ -25,7 +25,7 @@ from kgxai.core.reasons import PathReasons
 from kgxai.core.runtime import draw_seed
 from kgxai.core.settings import Width
 from kgxai.core.training import Training, TrainingSettings, train_loop
-from kgxai.graphs import ITEM, Graph, Mask, sample_paths
+from kgxai.graphs import ITEM, Graph, Mask, random_walks, sample_paths
 from kgxai.graphs.layout import Found, Layout
 from kgxai.graphs.metapaths import metapath_table
 from kgxai.graphs.segments import matches
@@ -42,9 +42,11 @@ class CAFESettings(TrainingSettings):
     search: ClassVar = {"learning_rate": (0.0003, 0.003), "rank_weight": (1.0,), "dropout": (0.5,)}
 
     budget: PositiveInt = Field(15, le=1000, description="shares that a profile hands out (K)")
-    cap: PositiveInt = Field(5, description="most shares for one metapath")
+    cap: PositiveInt = Field(5, le=1000, description="most shares for one metapath")
     breadth: PositiveInt = Field(7, le=100, description="paths for each share")
-    top: PositiveInt = Field(20, description="the embeddings' best items, which paths lead to")
+    top: PositiveInt = Field(
+        20, le=10_000, description="the embeddings' best items, which paths lead to"
+    )
     hidden: Width = Field(256, description="size of a relation module's layer")
     dropout: float = Field(0.0, ge=0, lt=1, description="dropout in the relation modules")
     rank_weight: NonNegativeFloat = Field(10.0, description="weight of the ranking loss")
@@ -173,7 +175,7 @@ class CAFE(nn.Module):
         for users in user_batches(graph, everyone):
             lists.append(top_items(self._affinity(users), in_history(graph, users), settings.top))
             self.counts[users] = path_counts(graph, users)
-        # A column of -1 after the last item, where the worse item is drawn from all.
+        # A column of -1 after the last item, where the worse item is drawn by a walk.
         best = nn.functional.pad(torch.cat(lists), (0, 1), value=-1)
         sizes = (best >= 0).sum(1)
 
@@ -186,7 +188,7 @@ class CAFE(nn.Module):
                 # Rank r is drawn with a chance of about 1 / r, which keeps the order of g.
                 place = ((sizes[users] + 1) ** draws[0] - 1).long().minimum(sizes[users] - 1)
                 worse = best[users, place + 1 + (draws[1] * (sizes[users] - place - 1)).long()]
-                worse = torch.where(worse < 0, torch.randint_like(worse, graph.num_items), worse)
+                worse = torch.where(worse < 0, self._reachable(users), worse)
                 paths = sample_paths(
                     graph, users, best[users, place], len(graph.metapaths), seed=draw_seed()
                 )
@@ -197,3 +199,10 @@ class CAFE(nn.Module):
                     )
 
         return train_loop("cafe", self, settings, losses, lambda: validate(self), "validation nDCG")
+
+    def _reachable(self, users: Tensor) -> Tensor:
+        """Draw an item for each user by a walk, as leaves only choose among items with a path."""
+        graph = self.graph
+        metapath = graph.metapaths[draw_seed() % len(graph.metapaths)]
+        ends = random_walks(graph, users, metapath, seed=draw_seed())[:, -1] - graph.start[ITEM]
+        return torch.where(ends < 0, torch.randint_like(users, graph.num_items), ends)

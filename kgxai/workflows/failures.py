@@ -41,6 +41,6 @@ def evaluated_users(dataset: Dataset, split: Split) -> Tensor:
     if not len(users):
         raise UsageError(
             f"no user in the graph has a {split} interaction, so no recommendation can be judged; "
-            f"mark some rows {split} in the split column, or remove that column, and build again"
+            f"hold some out, with the split column or the setting `{split}`, and build again"
         )
     return users

@@ -48,6 +48,8 @@ class Figures:
 
     def findings(self, teacher: str, explainers: Sequence[str]) -> list[str]:
         """Say what should make a reader doubt the teacher, or an explainer's reasons."""
+        if self._by_user[teacher, "ndcg"].users < 2:
+            return ["Only one user is evaluated, which is too few for any interval or test."]
         judged = [name for name in explainers if name not in (*REFERENCES, *CEILINGS)]
         return [*self._of_teacher(teacher), *(s for n in judged for s in self._of_explainer(n))]
 

@@ -149,9 +149,11 @@ class Models:
         parents = {need: self.obtain(need) for need in _slot(name, teacher).needs}
         return {"graph": self.dataset.fingerprint, **_marks(parents)}
 
-    def try_out(self, name: str, teacher: str | None, settings: Settings) -> Ready:
+    def try_out(
+        self, name: str, teacher: str | None, settings: Settings, kind: Kind | None = None
+    ) -> Ready:
         """Train a model without storing it."""
-        slot = _slot(name, teacher)
+        slot = _slot(name, teacher, kind)
         return self._train(slot, settings, self.seed, {n: self.obtain(n) for n in slot.needs})
 
     def store(self, ready: Ready) -> None:

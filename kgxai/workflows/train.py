@@ -6,9 +6,9 @@ from typing import Any
 
 from kgxai.core.settings import Settings
 from kgxai.core.training import Training
-from kgxai.errors import unknown
+from kgxai.errors import UsageError, unknown
 from kgxai.workflows.models import Models, Ready, WorkspacePath
-from kgxai.workflows.registry import DEFAULT_WORKSPACE, VANILLA, check_name, entry_of
+from kgxai.workflows.registry import DEFAULT_WORKSPACE, STUDENTS, VANILLA, check_name, entry_of
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,9 @@ def distill(
     those of the teacher are named like `pgpr.epochs`.
     """
     check_name("teacher", teacher)
-    name = check_name("explainer", check_name("student", student) + VANILLA * vanilla)
+    name = check_name("student", student) + VANILLA * vanilla
+    if vanilla and student not in STUDENTS:
+        raise UsageError(f"{student} has no vanilla form; choose from {', '.join(STUDENTS)}")
     chosen = parse_settings(settings or {}, name, teacher)
     models = Models(workspace, seed=seed or 0, device=device)
     models.check(teacher, name)

@@ -93,8 +93,9 @@ def test_message_passing_equals_the_dense_formula_and_weights_add_up_to_the_scor
 
     torch.testing.assert_close(results(model.walk(USERS)), results(dense_walk(model, USERS)))
     pairs = torch.cartesian_prod(USERS, torch.arange(400)).T
+    writes = attention(models.graph).degrees("head")[USERS, None] > 0
     torch.testing.assert_close(
-        model.explain(*pairs, 20).weights.sum(1), model.score(USERS).flatten()
+        model.explain(*pairs, 20).weights.sum(1), (model.score(USERS) * writes).flatten()
     )
 
 
@@ -134,9 +135,10 @@ def test_the_student_finds_which_of_a_users_aspects_a_teacher_that_only_scores_u
 @pytest.mark.parametrize("teacher", ["efm", "a2cf"])
 @pytest.mark.parametrize("student", ["ham", "sam", "ham-vanilla", "sam-vanilla"])
 def test_students_recover_the_shops_planted_aspects(zoo, shop, teacher, student):
+    """The mentions alone point to these, so this shows that training does not lose them."""
     graph, tastes = zoo.graph, shop.tastes.query("type == @ASPECT")
     users = graph.ids[USER].find(tastes.index)
     best = top_items(zoo.teacher(teacher).score(users), zoo.dataset.seen(users), 5)
     reasons = zoo.explainer(student, teacher).explain(users.repeat_interleave(5), best.flatten(), 1)
     planted = graph.ids[ASPECT].find(tastes["id"]).repeat_interleave(5) + graph.start[ASPECT]
-    assert (reasons.nodes[:, 0] == planted).float().mean() > 0.85  # chance is 0.05
+    assert (reasons.nodes[:, 0] == planted).float().mean() > 0.85

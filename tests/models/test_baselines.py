@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import tensor
 
+from kgxai.baselines import prince
 from kgxai.baselines.ceilings import AspectOcclusion, PathOcclusion
 from kgxai.baselines.counter import CountERSettings
 from kgxai.baselines.counter_forms import AspectCountER, PathCountER
@@ -109,6 +110,13 @@ def test_prince_names_what_sets_an_item_apart_from_the_teachers_next_one(tmp_pat
         assert names(graph, AspectPrince(graph, teacher).explain(ONE, ONE, 5)) == expected
 
 
+def test_princes_chunks_change_memory_and_not_reasons(zoo, monkeypatch):
+    explainer, pairs = zoo.explainer("prince", "pgpr"), best_pairs(zoo, "pgpr")
+    whole = explainer.explain(*pairs, 2)
+    monkeypatch.setitem(prince._ACTIONS, "cpu", 300)
+    assert torch.equal(explainer.explain(*pairs, 2).nodes, whole.nodes)
+
+
 def test_counter_changes_only_what_it_takes_and_then_follows_the_gradient(models):
     model = AspectCountER(models.graph, CountERSettings(steps=400, step_size=0.01, margin=0))
     slopes, pair = tensor([0.01, 0.05, -0.02, 0.02] * 2), tensor([0, 0, 0, 0, 1, 1, 1, 1])
@@ -140,6 +148,11 @@ def test_counter_finds_the_aspects_that_a_teacher_heeds(models):
             .mean()
         )
 
+    best = top_items(table, in_history(graph, users), 1)[:, 0]
+    # Even for the top item, where G is nearly 1, Δ has to leave 0.
+    assert (
+        model.explain(users, best, 1).weights[table[users, best] > 0] > 0.1
+    ).float().mean() > 0.9
     assert heeded(model) > 0.85 > 0.65 > heeded(RawAspects(graph))
 
 

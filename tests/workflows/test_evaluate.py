@@ -78,8 +78,10 @@ def test_users_without_aspects_get_no_reason_and_are_counted(zoo, everything):
     user = zoo.graph.node(min(silent)).id
     rows = kgxai.explain(user, teacher="efm", by="ham", workspace=everything)
     assert {(row.text[:10], len(row.reasons)) for row in rows} == {("No reason:", 0)}
-    result = kgxai.evaluate("efm", ["ham", "prince"], workspace=everything).explainers
-    assert result["prince"].users_without_reason == len(silent)
+    result = kgxai.evaluate("efm", ["ham", "sam", "prince"], workspace=everything).explainers
+    assert (
+        result["prince"].users_without_reason == result["sam"].users_without_reason == len(silent)
+    )
     assert result["prince"].without_reason == 20 * len(silent) < result["ham"].without_reason
 
 

@@ -120,6 +120,24 @@ def test_a_changed_setting_repeats_only_what_depends_on_it(finished, tmp_path):
     assert "delete it" in run("experiment", folder / "plan.toml", "-w", folder / "w").stderr
 
 
+def test_a_failed_trial_is_passed_over_and_the_tuned_counter_is_the_one_measured(tmp_path):
+    (tmp_path / "plan.toml").write_text(
+        """
+        teachers = ["popularity"]
+        explainers = ["ham", "counter"]
+        trials = 2
+        datasets.shop.users = 20
+        search.ham.learning_rate = [1e30, 0.02]
+        search.counter.epochs = [1, 2]
+        """
+    )
+    result = kgxai.experiment(tmp_path / "plan.toml", workspace=tmp_path / "w")
+    failed, other, *_ = result.tables["tuning"].rows
+    assert (failed["validation"], other["chosen"]) == (None, True)
+    stored = [file.stem for file in tmp_path.rglob("counter*.safetensors")]
+    assert stored == ["counter-aspects@popularity"]
+
+
 def test_changed_test_rows_are_measured_again(tmp_path):
     plan = tmp_path / "plan.toml"
     plan.write_text("teachers=['popularity']\nexplainers=['raw']\n[datasets.mine]\nsource='data'")
@@ -139,6 +157,9 @@ def test_changed_test_rows_are_measured_again(tmp_path):
         ("users = 60", "user = 60", "unknown key 'datasets.shop.user'"),
         ("trials = 2", "trials = ", "not valid TOML in UTF-8: Invalid value (at line 5"),
         ("trials = 2", "trials = 3", "efm has only 2 to try"),
+        ("trials = 2", "trials = 1", "lists several values, but `trials` is 1"),
+        ("users = 60", "build = { valid = 0 }", "no validation rows to tune on"),
+        ("ham = {", "sam = { epocs = 1 }\nham = {", "unknown sam setting 'epocs'"),
         ("[3, 4]", "[3, -4]", "`seeds.1` is not valid"),
         ('"prince"', '"prince", "efm"', "'efm' does not fit as the explainer"),
         (', "prince"', "", "cafe has paths as reasons; add an explainer"),

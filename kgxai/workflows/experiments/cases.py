@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from kgxai.workflows.measure import Cases
-from kgxai.workflows.wording import Wording, no_reason
+from kgxai.workflows.wording import Wording
 
 
 def case_studies(wording: Wording, cases: Cases, explainers: Sequence[str]) -> list[dict[str, Any]]:
@@ -16,7 +16,7 @@ def case_studies(wording: Wording, cases: Cases, explainers: Sequence[str]) -> l
     def sentence(name: str, case: Tensor) -> str:
         reasons = cases.reasons[name][case]
         (worded,) = wording.reasons(cases.users[case], cases.items[case], reasons)
-        return worded[0].text if worded else no_reason(reasons)
+        return worded[0].text if worded else "No reason."
 
     return [
         {

@@ -25,7 +25,7 @@ class _Choices(Settings):
     teachers: list[str] = Field([], min_length=1)
     explainers: list[str] = Field([], min_length=1)
     seeds: list[Annotated[int, Field(ge=0, le=MAX_SEED, strict=True)]] = Field([0], min_length=1)
-    trials: int = Field(1, ge=1, le=1000)
+    trials: int = Field(1, ge=1, le=1000, strict=True)
     users: PositiveInt | None = None
     ranked_users: PositiveInt | None = None
 
@@ -79,6 +79,7 @@ def read_plan(file: Path, data: Path | None, only: Sequence[str] = ()) -> list[S
         for name in (*plan.settings, *plan.space):
             if name not in MODELS or not MODELS[name].settings:
                 raise unknown("trained model", name, [n for n, e in MODELS.items() if e.settings])
+            MODELS[name].settings_class.parse(plan.settings.get(name, {}), name)
         return [_study(plan, name, data or file.parent) for name in only or plan.datasets]
     except UsageError as error:
         raise UsageError(f"{file}: {error}") from None

@@ -10,21 +10,21 @@ from kgxai.core.progress import log
 from kgxai.core.runtime import pick_device
 from kgxai.core.settings import Settings
 from kgxai.errors import UsageError
+from kgxai.workflows.accuracy import users_with
 from kgxai.workflows.build import build_graph
 from kgxai.workflows.experiments.cases import case_studies
 from kgxai.workflows.experiments.files import write_tables
 from kgxai.workflows.experiments.plan import Study, read_plan
-from kgxai.workflows.experiments.store import Store
+from kgxai.workflows.experiments.store import Store, source_code
 from kgxai.workflows.experiments.tables import Block, Table, tabulate
-from kgxai.workflows.experiments.tuning import best_trial, tune
+from kgxai.workflows.experiments.tuning import Arm, best_trial, tune
 from kgxai.workflows.failures import evaluated_users
 from kgxai.workflows.measure import measure
 from kgxai.workflows.models import Models, WorkspacePath
+from kgxai.workflows.pairing import shared_kind
 from kgxai.workflows.registry import CEILINGS, DEFAULT_WORKSPACE, STUDENTS, VANILLA, entry_of
 from kgxai.workflows.wording import Wording
 from kgxai.workflows.workspace import Workspace
-
-_Arm = tuple[str, str | None]  # a trained model, and its teacher if it learns from one
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,13 @@ def _check(study: Study, models: Models) -> None:
     try:
         evaluated_users(models.dataset, "test")
         for teacher, explainers in study.explainers.items():
-            models.check(teacher, *(name for name in explainers if name not in CEILINGS))
+            others = (name for name in explainers if name not in CEILINGS)
+            models.check(teacher, *others, kind=shared_kind(teacher, explainers))
+        tuned = any(len(tried) > 1 for tried in study.candidates.values())
+        if tuned and not len(users_with(models.dataset, "valid")):
+            raise UsageError(
+                "it has no validation rows to tune on; hold some out, or set trials = 1"
+            )
     except UsageError as error:
         raise UsageError(f"dataset {study.name!r}: {error}") from None
 
@@ -90,7 +96,7 @@ def _check(study: Study, models: Models) -> None:
 class _Runner:
     def __init__(self, study: Study, store: Store, device: str) -> None:
         self._study, self._store, self._device = study, store, device
-        self._chosen: dict[_Arm, Settings] = {}
+        self._chosen: dict[Arm, Settings] = {}
         self.trials: list[dict[str, Any]] = []
 
     def run(self) -> list[Block]:
@@ -104,19 +110,22 @@ class _Runner:
                 block.runs.append(self._measure(models, teacher, marks))
         return list(blocks.values())
 
-    def _arms(self, teacher: str) -> Iterator[_Arm]:
+    def _arms(self, teacher: str) -> Iterator[Arm]:
         """Yield what has to be trained, each after the models that it is built on."""
-        for name in (*entry_of(teacher).needs, teacher, *self._study.explainers[teacher]):
-            if entry_of(name).settings:
-                alone = entry_of(name).role == "teacher" or name.endswith(VANILLA)
-                yield name, None if alone else teacher
+        explainers = self._study.explainers[teacher]
+        for name in (*entry_of(teacher).needs, teacher, *explainers):
+            entry = entry_of(name)
+            if entry.settings:
+                alone = entry.role == "teacher" or name.endswith(VANILLA)
+                kind = shared_kind(teacher, explainers) if len(entry.classes) > 1 else None
+                yield Arm(name, None if alone else teacher, kind)
 
-    def _train(self, models: Models, arm: _Arm) -> str:
+    def _train(self, models: Models, arm: Arm) -> str:
         """Return the model's fingerprint. Its settings are chosen with the first seed."""
-        name, teacher = arm
+        name, teacher, kind = arm
         if arm not in self._chosen:
             tried = self._study.candidates[name.removesuffix(VANILLA)]
-            scores = tune(models, self._store, name, teacher, tried)
+            scores = tune(models, self._store, arm, tried)
             self._chosen[arm], start = tried[best_trial(scores)], dict(tried[0])
             for settings, score in zip(tried, scores, strict=True):
                 changes = [f"{key}={value}" for key, value in settings if value != start[key]]
@@ -125,7 +134,7 @@ class _Runner:
                     | {"changes": " ".join(changes), "validation": score}
                     | {"chosen": settings is self._chosen[arm]}
                 )
-        record = models.obtain(name, teacher, {name: self._chosen[arm]}, models.seed).record
+        record = models.obtain(name, teacher, {name: self._chosen[arm]}, models.seed, kind).record
         assert record is not None
         return record.fingerprint
 
@@ -134,7 +143,7 @@ class _Runner:
         asked, sizes = study.explainers[teacher], (study.top, study.users, study.ranked_users)
         shown = [dataset.verb, *(ids.names.tolist() for ids in models.graph.ids.values())]
         inputs = dataset.fingerprint, dataset.tables["test"].to_csv(), shown
-        key = self._store.key(inputs, teacher, asked, marks, sizes, models.seed)
+        key = self._store.key(source_code(), inputs, teacher, asked, marks, sizes, models.seed)
         if (known := self._store.read("results", key)) is not None:
             return known | {"reused": True}
         found = measure(

@@ -2,15 +2,25 @@
 
 import io
 import json
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+import kgxai.graphs
 from kgxai.errors import WorkspaceError
 from kgxai.workflows.formats import digest
 from kgxai.workflows.workspace import Workspace
+
+
+@cache
+def source_code() -> str:
+    """Return a hash of kgxai's code. A metric can be mended without a new version number."""
+    folders = {Path(package.__file__ or "").parent.resolve() for package in (kgxai, kgxai.graphs)}
+    files = {file.resolve() for folder in folders for file in folder.rglob("*.py")}
+    return digest("".join(sorted(digest(file.read_bytes()) for file in files)).encode())
 
 
 class Store:

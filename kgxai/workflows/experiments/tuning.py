@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, islice, product
-from typing import Any
+from typing import Any, NamedTuple
 
+from kgxai.core.progress import log
 from kgxai.core.settings import Settings
 from kgxai.errors import UsageError
 from kgxai.workflows.experiments.store import Store
 from kgxai.workflows.models import Models
-from kgxai.workflows.registry import entry_of
+from kgxai.workflows.registry import Kind, entry_of
 
 Space = Mapping[str, Sequence[Any]]
 
@@ -28,6 +29,8 @@ def candidates(
             for name, others in settings_class.search.items()
             if name not in fixed
         }
+    elif trials == 1 and any(len(values) > 1 for values in space.values()):
+        raise UsageError(f"[search.{model}] lists several values, but `trials` is 1; raise it")
     for name, values in space.items():
         if name in fixed:
             raise UsageError(f"{model}'s {name} is under both `settings` and `search`; keep one")
@@ -59,26 +62,38 @@ def _nearest_first(space: Space) -> Iterator[dict[str, Any]]:
                         yield start | {n: space[n][p] for n, p in zip(names, places, strict=True)}
 
 
-def tune(
-    models: Models, store: Store, name: str, teacher: str | None, tried: Sequence[Settings]
-) -> list[float | None]:
+class Arm(NamedTuple):
+    """A trained model. `teacher` is set if it learns from one, and `kind` if it can give either."""
+
+    name: str
+    teacher: str | None = None
+    kind: Kind | None = None
+
+
+def tune(models: Models, store: Store, arm: Arm, tried: Sequence[Settings]) -> list[float | None]:
     """Return each candidate's validation score. The best one trained is kept in the workspace."""
-    origin, scores = models.origin(name, teacher), list[float | None]()
+    origin, scores = models.origin(arm.name, arm.teacher), list[float | None]()
     for settings in tried:
-        key = store.key(name, origin, settings.model_dump(mode="json"), models.seed)
+        label = f"{arm.name}-{arm.kind}" if arm.kind else arm.name
+        key = store.key(label, origin, settings.model_dump(mode="json"), models.seed)
         if (known := store.read("trials", key)) is not None:
             scores.append(known["score"])
             continue
-        ready = models.try_out(name, teacher, settings)
-        assert ready.record is not None
-        scores.append(ready.record.training.best)
-        if best_trial(scores) == len(scores) - 1:
-            models.store(ready)
+        try:
+            ready = models.try_out(arm.name, arm.teacher, settings, arm.kind)
+        except UsageError as error:  # it diverged, and another trial may not
+            log.info("Trial %d of %s failed: %s.", len(scores) + 1, arm.name, error)
+            scores.append(None)
+        else:
+            assert ready.record is not None
+            scores.append(ready.record.training.best)
+            if best_trial(scores) == len(scores) - 1:
+                models.store(ready)
         store.write("trials", key, {"score": scores[-1]})
     return scores
 
 
 def best_trial(scores: Sequence[float | None]) -> int:
-    """Return the first with the highest score. None means that there was nothing to validate on."""
+    """Return the first with the highest score. None is a trial that failed or has no score."""
     values = [-math.inf if score is None else score for score in scores]
     return values.index(max(values))
