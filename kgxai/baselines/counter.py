@@ -4,8 +4,9 @@
 
 CountER explains its own network G. A teacher gives no gradients, so G is first fitted to the
 teacher's ranks, as percentiles. Those of top items are all near 1, where G's sigmoid is flat and no
-Δ would pay, so the objective uses G's logit. The reasons are the most negative Δ; where Δ ties, they
-follow the gradient at Δ = 0 times the room that Δ has. There is an answer even if the item does not leave the top K.
+Δ would pay, so the objective uses G's logit. The reasons are the most negative Δ; where Δ ties,
+they follow the gradient at Δ = 0 times the room that Δ has. There is an answer even if the item
+does not leave the top K.
 """
 
 from collections.abc import Callable, Iterator
