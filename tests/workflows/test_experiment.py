@@ -160,6 +160,7 @@ def test_changed_test_rows_are_measured_again(tmp_path):
         ("trials = 2", "trials = 1", "lists several values, but `trials` is 1"),
         ("users = 60", "build = { valid = 0 }", "no validation rows to tune on"),
         ("ham = {", "sam = { epocs = 1 }\nham = {", "unknown sam setting 'epocs'"),
+        ("datasets.shop", "datasets.mine", "'mine' needs a `source`"),
         ("[3, 4]", "[3, -4]", "`seeds.1` is not valid"),
         ('"prince"', '"prince", "efm"', "'efm' does not fit as the explainer"),
         (', "prince"', "", "cafe has paths as reasons; add an explainer"),

@@ -15,7 +15,7 @@ from kgxai.errors import DataError, UsageError, unknown
 from kgxai.workflows.experiments.tuning import candidates
 from kgxai.workflows.registry import MODELS, VANILLA, check_name, entry_of
 
-_MOST_BYTES = 2**20
+_MOST_BYTES, _SHOP = 2**20, "shop"
 _Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.+-]{0,63}$")]  # it names a folder
 
 
@@ -103,7 +103,9 @@ def _study(plan: _File, name: str, folder: Path) -> Study:
     own = plan.model_copy(update={k: getattr(dataset, k) for k in dataset.model_fields_set})
     if not (own.teachers and own.explainers):
         raise UsageError(f"dataset {name!r} needs `teachers` and `explainers`, there or at the top")
-    source = None if dataset.source is None else folder / dataset.source
+    if not dataset.source and name != _SHOP:
+        raise UsageError(f"dataset {name!r} needs a `source`; only {_SHOP!r} is generated")
+    source = folder / dataset.source if dataset.source else None
     if source is not None and not source.exists():
         raise UsageError(f"the source of {name!r}, {source}, does not exist; correct it or --data")
     BuildSettings.parse(dataset.build, f"datasets.{name}.build")
