@@ -8,6 +8,7 @@ from functools import partialmethod
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import torch
 from hopwise.config import Config
 from hopwise.data import create_dataset
@@ -33,6 +34,9 @@ def cafe(config: Config, dataset: object, users: torch.Tensor) -> Callable[[torc
     # By default it ignores the layout and takes 5 neighbours at every hop, far past the budget.
     MetaProgramExecutor.execute = partialmethod(MetaProgramExecutor.execute, adaptive_topk=True)
     model = CAFE(config, dataset).eval()
+    # It divides path counts by the longest history and rounds down, which would leave it no path.
+    lay_out = model.create_heuristic_program
+    model.create_heuristic_program = lambda *given: lay_out(*given[:2], np.ceil(given[2]))
     return lambda batch: len(model.full_sort_predict({model.USER_ID: batch})[1])
 
 
