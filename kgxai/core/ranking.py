@@ -7,6 +7,7 @@ from torch import Tensor
 
 from kgxai.core.progress import track
 from kgxai.core.protocols import Recommender
+from kgxai.core.runtime import release_memory
 from kgxai.errors import UsageError
 from kgxai.graphs import Graph
 from kgxai.graphs.ordering import top_columns
@@ -20,7 +21,10 @@ def user_batches(graph: Graph, users: Tensor, task: str | None = None) -> Iterat
     """Split `users` so that a batch's [users, items] scores fit in bounded memory."""
     size = max(1, _CELLS[graph.device.type] // graph.num_items)
     batches = users.to(graph.device).split(size) if len(users) else ()
-    return iter(batches) if task is None else track(batches, task)
+    for batch in batches if task is None else track(batches, task):
+        yield batch
+        if task is not None:
+            release_memory()
 
 
 def scores_of(model: Recommender, graph: Graph, users: Tensor) -> Tensor:

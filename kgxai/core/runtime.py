@@ -1,6 +1,8 @@
-"""The device and the randomness of a run, which travel apart from a model's settings."""
+"""A run's device, randomness and memory, which travel apart from a model's settings."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -53,3 +55,12 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         finally:
             if on_gpu and not before:
                 torch.use_deterministic_algorithms(False, warn_only=warned)
+
+
+def release_memory() -> None:
+    """Hand freed memory back to the system, between the batches of a long job.
+
+    Small results pin glibc's heap between large tensors, so the process would grow by gigabytes.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
