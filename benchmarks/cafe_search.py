@@ -29,7 +29,7 @@ def main() -> None:
         return len(users)
 
     # Its trial takes 5 second hops for each of `topk_paths` first ones.
-    config = {"sample_size": default.budget, "topk_paths": 4, "kg_reverse_r": False}
+    config = {"sample_size": default.budget, "topk_paths": 4}
     peer = run_peer(arguments.python, cafe, "CAFE", config)
     theirs = {f"hopwise {peer['version']}": [peer["users"] / s for s in peer["seconds"]]}
     for breadth in (1, default.breadth):
