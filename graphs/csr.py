@@ -56,3 +56,11 @@ def expand(counts: Tensor) -> tuple[Tensor, Tensor]:
     """
     owner = torch.repeat_interleave(counts)
     return owner, torch.arange(len(owner), device=counts.device) - offsets(counts)[owner]
+
+
+def padded_rows(owner: Tensor, values: Tensor, rows: int) -> Tensor:
+    """Return each owner's values, which stand together, as one of `rows` rows padded with -1."""
+    counts = torch.bincount(owner, minlength=rows)
+    table = values.new_full((rows, int(counts.max()) if rows else 0), -1)
+    table[expand(counts)] = values
+    return table

@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 from kgxai.errors import UsageError
 from kgxai.graphs import kernels
 from kgxai.graphs.arguments import blocked_rows, node_numbers
-from kgxai.graphs.csr import expand, offsets
+from kgxai.graphs.csr import offsets, padded_rows
 from kgxai.graphs.graph import Graph
 from kgxai.graphs.schema import MAX_HOPS, USER, Metapath
 
@@ -128,13 +128,5 @@ class Layout:
                 nodes = pad(paths, (0, MAX_HOPS + 1 - paths.shape[1]), value=-1)
                 found.append((queries, torch.full_like(queries, branch.leaf), nodes, chosen.long()))
                 if not trial:
-                    output = torch.cat([output, _by_query(queries, chosen, count)], 1)
+                    output = torch.cat([output, padded_rows(queries, chosen, count)], 1)
         return Found(*map(torch.cat, zip(*found, strict=True)))
-
-
-def _by_query(queries: Tensor, nodes: Tensor, count: int) -> Tensor:
-    """Return the nodes of each query, which stand together, as one row padded with -1."""
-    sizes = torch.bincount(queries, minlength=count)
-    table = nodes.new_full((count, int(sizes.max()) if count else 0), -1)
-    table[expand(sizes)] = nodes
-    return table

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from kgxai.graphs.csr import expand
+from kgxai.graphs.csr import padded_rows
 from kgxai.graphs.segments import matches
 
 ALL_ITEMS = -1
@@ -48,10 +48,7 @@ class Mask:
         applies = self.items[entry] == ALL_ITEMS
         if items is not None:
             applies |= self.items[entry] == items[owner]
-        counts = torch.bincount(owner[applies], minlength=len(users))
-        table = users.new_full((len(users), int(counts.max()) if len(users) else 0), -1)
-        table[expand(counts)] = self.nodes[entry[applies]]
-        return table
+        return padded_rows(owner[applies], self.nodes[entry[applies]], len(users))
 
     def _entries(self, users: Tensor) -> tuple[Tensor, Tensor]:
         entries, counts = matches(self.users, users)

@@ -44,11 +44,16 @@ def segment_softmax(values: Tensor, counts: Tensor) -> Tensor:
     return (values - totals.repeat_interleave(counts, output_size=len(values))).exp()
 
 
+def segment_order(values: Tensor, owner: Tensor) -> Tensor:
+    """Return the positions that sort each run by falling value; `owner` gives each one's run."""
+    order = values.argsort(descending=True, stable=True)
+    return order[owner[order].argsort(stable=True)]
+
+
 def segment_top(values: Tensor, counts: Tensor, k: int) -> Tensor:
     """Return [runs, k] positions in `values` of each run's largest, best first, padded with -1."""
-    order = values.argsort(descending=True, stable=True)
     owner, place = expand(counts)
-    order = order[owner[order].argsort(stable=True)]
+    order = segment_order(values, owner)
     top = counts.new_full((len(counts), k), -1)
     top[owner[place < k], place[place < k]] = order[place < k]
     return top

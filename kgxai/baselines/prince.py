@@ -24,7 +24,7 @@ from kgxai.core.reasons import AspectReasons, PathReasons, Reasons
 from kgxai.graphs import ASPECT, DESCRIBED_BY, ITEM, MENTIONS, Graph, sample_paths
 from kgxai.graphs.csr import expand, offsets
 from kgxai.graphs.messages import Links
-from kgxai.graphs.segments import matches
+from kgxai.graphs.segments import matches, segment_order
 
 _RIVALS = 5
 _ACTIONS = {"cpu": 2**19, "cuda": 2**23}  # held at once, at about 1 kB each
@@ -36,8 +36,7 @@ def decisive_leads(leads: Tensor, counts: Tensor) -> Tensor:
     pair, place = expand(counts)
     sizes, gaps = [], []
     for against in leads.double().T:
-        order = against.argsort(descending=True, stable=True)
-        removed = pad(against[order[pair[order].argsort(stable=True)]].cumsum(0), (1, 0))
+        removed = pad(against[segment_order(against, pair)].cumsum(0), (1, 0))
         bounds = removed[offsets(counts)]
         left = bounds[1:][pair] - removed[1:]  # once this action and those before it are gone
         # One action always stays, and the item must lead to begin with.
@@ -126,8 +125,7 @@ class PathPrince(_Prince):
     def _explain(self, users: Tensor, items: Tensor, k: int) -> PathReasons:
         leads = self.leads(users, items)
         keys = leads.heads << 32 | leads.tails
-        places = leads.values.argsort(descending=True, stable=True)
-        places = places[leads.heads[places].argsort(stable=True)].argsort()
+        places = segment_order(leads.values, leads.heads).argsort()
 
         def part(rows: Tensor, items: Tensor) -> PathReasons:
             paths = sample_paths(self.graph, users[rows], items, CAP)
