@@ -10,7 +10,18 @@ from kgxai.workflows.registry import DISTILLED, TEACHERS
 
 @click.command()
 @click.option("--teacher", required=True, metavar="NAME", help=f"{', '.join(TEACHERS)}.")
-@click.option("--student", required=True, metavar="NAME", help=f"{', '.join(DISTILLED)}.")
+@click.option(
+    "--student",
+    metavar="NAME",
+    help=f"{', '.join(DISTILLED)}.  [default: anchored for aspects, kprn for paths]",
+)
+@click.option(
+    "--probes",
+    type=click.IntRange(0),
+    default=0,
+    metavar="N",
+    help="Also learn from at most N masked queries for each user. 20 is a good number.",
+)
 @click.option("--vanilla", is_flag=True, help="Learn from the interactions, not from the teacher.")
 @options.settings
 @options.training_seed

@@ -33,3 +33,6 @@ def show_trained(result: "Trained") -> None:
     say(f"{result.model} {state}.", bold=True)
     if training.best is not None:
         say(f"  Best {training.metric}: {training.best:.4f}, at epoch {training.best_epoch}.")
+    if "probes" in result.settings:
+        most = result.settings["probes"]
+        say(f"  It asked {training.queries:,} masked queries, at most {most} for each user.")

@@ -24,7 +24,7 @@ class CSR(NamedTuple):
     def device(self) -> torch.device:
         return self.indptr.device
 
-    def degrees(self, nodes: Tensor, relation: int) -> Tensor:
+    def degrees(self, nodes: Tensor, relation: Tensor | int) -> Tensor:
         rows = self.row_base[relation] + nodes
         return (self.indptr[rows + 1] - self.indptr[rows]).long()
 

@@ -65,6 +65,12 @@ class Links:
         """Give each node at the end `to` the sum over its edges of weight × the other's vector."""
         return self._engine.send(vectors, weights, to)
 
+    def singular_vectors(self, weights: Tensor, rank: int) -> Tensor:
+        """Return [tails, at most `rank`]: the table's leading right singular vectors."""
+        cells = torch.stack([self.heads, self.tails])
+        table = torch.sparse_coo_tensor(cells, weights, self.shape, check_invariants=False)
+        return torch.svd_lowrank(table, min(rank, *self.shape), niter=4)[2].contiguous()
+
     @cached_property
     def _bounds(self) -> Tensor:
         return offsets(self.degrees("head"))

@@ -23,9 +23,11 @@ class MaskedView:
     mask: Mask
 
     def score(self, users: Tensor) -> Tensor:
-        plain, everywhere = self.teacher.score(users), self.mask.blocked(users)
-        scores = self.teacher.score(users, everywhere) if everywhere.numel() else plain
-        owners, items = self.mask.pairs(users)
+        everywhere, (owners, items) = self.mask.blocked(users), self.mask.pairs(users)
+        scores = self.teacher.score(users, everywhere if everywhere.numel() else None)
+        if not len(items):
+            return scores
+        plain = self.teacher.score(users) if everywhere.numel() else scores
         hidden = self.mask.blocked(users[owners], items)[:, None]
         change = self.teacher.score_change(users[owners], items, hidden)[:, 0]
         return scores.index_put((owners, items), plain[owners, items] + change)

@@ -36,6 +36,12 @@ class Explainer(Protocol):
         """Return up to `k` reasons for each pair, best first."""
 
 
+@runtime_checkable
+class Probed(Protocol):
+    probed: Tensor
+    """[users, n] the items whose scores were read under a mask in training, padded with -1."""
+
+
 Validation = Callable[[Recommender], float]
 """Rates a model on the validation part, which the model itself never sees. Higher is better."""
 

@@ -30,13 +30,17 @@ class TrainingSettings(EpochSettings):
 
 @dataclass(frozen=True)
 class Training:
-    """What happened in training. `best` is None where there was nothing to validate on."""
+    """What happened in training. `best` is None where there was nothing to validate on.
+
+    `queries` counts the masked queries that the teacher answered, over all users.
+    """
 
     metric: str
     best: float | None
     best_epoch: int
     epochs: int
     seconds: float
+    queries: int = 0
 
 
 def train_loop(

@@ -9,19 +9,34 @@ from kgxai.core.ranking import LOWEST, sample_users, scores_of, top_items, user_
 from kgxai.graphs import Graph
 
 _HELD_OUT_USERS, _HELD_OUT_SHARE, _HELD_OUT_TOP = 1000, 0.5, 20
+_SAMPLED_USERS, _SAMPLED_CELLS = 2048, 2**24
+
+
+def standardised(scores: Tensor, seen: Tensor) -> Tensor:
+    """Return z: each user's scores with mean 0 and spread 1, and NaN for seen or unscored items."""
+    values = scores.double().masked_fill(seen | (scores <= LOWEST), torch.nan)
+    centred = values - values.nanmean(1, keepdim=True)
+    return centred / centred.square().nanmean(1, keepdim=True).sqrt().clamp(min=1e-30)
+
+
+def sampled_scores(graph: Graph, teacher: Recommender) -> tuple[Tensor, Tensor]:
+    """Return as many users as fit in bounded memory, and their z for every item."""
+    most = min(_SAMPLED_USERS, max(2, _SAMPLED_CELLS // graph.num_items))
+    users = sample_users(torch.arange(graph.num_users, device=graph.device), most)
+    rows = [
+        standardised(scores_of(teacher, graph, batch), in_history(graph, batch)).float()
+        for batch in user_batches(graph, users, "asking the teacher")
+    ]
+    return users, torch.cat(rows)
 
 
 def teacher_distribution(scores: Tensor, seen: Tensor, temperature: float) -> Tensor:
-    """Return softmax(z / τ) over unseen items, where z is a user's standardised scores.
+    """Return softmax(z / τ) over unseen items.
 
     Teachers' scales differ widely, and standardising lets one τ serve them all.
     """
-    counts = ~seen & (scores > LOWEST)
-    values = scores.double().masked_fill(~counts, torch.nan)
-    centred = values - values.nanmean(1, keepdim=True)
-    standard = centred / centred.square().nanmean(1, keepdim=True).sqrt().clamp(min=1e-30)
-    logits = (standard / temperature).masked_fill(~counts, -torch.inf)
-    return logits.softmax(1).nan_to_num().float()
+    logits = standardised(scores, seen) / temperature
+    return logits.masked_fill(logits.isnan(), -torch.inf).softmax(1).nan_to_num().float()
 
 
 def cross_entropy(wanted: Tensor, found: Tensor) -> Tensor:

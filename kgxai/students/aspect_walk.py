@@ -9,11 +9,14 @@ can use any aspect in place of any other.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import ClassVar
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
+from torch.nn.functional import embedding
 
 from kgxai.core.aspects import attention, open_aspects, quality
 from kgxai.core.dataset import HeldOut, in_history
@@ -27,6 +30,7 @@ from kgxai.students.answers import Answers, cross_entropy
 from kgxai.students.groups import own_review_aspects
 
 _FEWEST_STEPS, _VALIDATION_PAIRS = 16, 3000
+_IMITATION_WEIGHT = 0.3
 
 
 class WalkSettings(TrainingSettings):
@@ -88,16 +92,27 @@ class AspectWalk(nn.Module):
 
         return AspectReasons.in_parts(part, users, items, self.graph.num_aspects)
 
+    def terms(self, users: Tensor, items: Tensor, aspects: Tensor) -> Tensor:
+        """Return [users, n, m]: s_ua·s_ia for each user's n items and m aspects."""
+        cells = items[:, :, None] * self.graph.num_aspects + aspects[:, None]
+        onwards = embedding(cells, self.second_hop().view(-1, 1))[..., 0]
+        return self.first_hop(users).gather(1, aspects)[:, None] * onwards
+
     def distill(self, teacher: Recommender) -> Training:
-        """Minimise the cross-entropy to the teacher's softmax over each user's unseen items."""
         answers = Answers(self.graph, teacher, self.settings.temperature, self.settings.kept)
+        return self._fit(self.name, partial(self._imitation, answers), *answers.held_out())
 
-        def loss(users: Tensor) -> Tensor:
-            wanted, counted = answers.of(users)
-            found = self.walk(users) * counted
-            return cross_entropy(wanted, found / found.sum(1, True).clamp(min=1e-12)).mean()
+    @contextmanager
+    def ranking_like(self, teacher: Recommender) -> Iterator[Callable[[Tensor], Tensor]]:
+        """Yield the loss that keeps the ranking while the terms are fitted to probes."""
+        answers = Answers(self.graph, teacher, self.settings.temperature, self.settings.kept)
+        yield lambda users: _IMITATION_WEIGHT * self._imitation(answers, users)
 
-        return self._fit(self.name, loss, *answers.held_out())
+    def _imitation(self, answers: Answers, users: Tensor) -> Tensor:
+        """The cross-entropy to the teacher's softmax over each user's unseen items."""
+        wanted, counted = answers.of(users)
+        found = self.walk(users) * counted
+        return cross_entropy(wanted, found / found.sum(1, True).clamp(min=1e-12)).mean()
 
     def fit_vanilla(self, valid: HeldOut) -> Training:
         """Learn to put each training item above a few unseen ones, with no teacher."""

@@ -29,23 +29,34 @@ def node_credit(paths: PathSet, scores: Tensor) -> Tensor:
     A mask hides nodes, and with them every path that they are on. So a path matters as much as its
     nodes do, and a sample tells their shares far better than it tells a single path's.
     """
-    pair, _ = expand(paths.counts)
     shares = segment_softmax(scores.double(), paths.counts)
+    first, last = (total_by(group, shares) for group in node_groups(paths))
+    return (first * last).clamp(min=torch.finfo(torch.double).tiny).log().float()
 
-    def through(*keys: Tensor) -> Tensor:
+
+def node_groups(paths: PathSet) -> tuple[Tensor, Tensor]:
+    """Number each pair's paths by their first inner node, and by their last hop."""
+    pair, _ = expand(paths.counts)
+
+    def by(*keys: Tensor) -> Tensor:
         group = pair
         for key in keys:
             group = (group << 32 | key).unique(return_inverse=True)[1]
-        return torch.zeros_like(shares).index_add_(0, group, shares)[group]
+        return group
 
-    credit = through(paths.nodes[:, 1]) * through(*_last_hop(paths))
-    return credit.clamp(min=torch.finfo(torch.double).tiny).log().float()
+    return by(paths.nodes[:, 1]), by(*last_hop(paths))
+
+
+def total_by(group: Tensor, values: Tensor) -> Tensor:
+    """Give each path the sum of the values in its group."""
+    return torch.zeros_like(values).index_add_(0, group, values)[group]
 
 
 def count_rivals(
     graph: Graph, paths: PathSet, preferred: Tensor, users: Tensor, items: Tensor
 ) -> Tensor:
-    """Count, for each path, the items above its own in `preferred` that its last hop also reaches.
+    """Return [2, paths]: the items of `preferred` that a path's last hop also reaches, of those
+    above its own item and of all.
 
     A node that leads to better items as well explains those rather than this one.
     """
@@ -65,11 +76,12 @@ def count_rivals(
 
     pair, _ = expand(paths.counts)
     above = ((lists[owner] == items[:, None]).cumsum(1) == 0).sum(1)
-    first = key(owner[pair], *_last_hop(paths))
-    return torch.searchsorted(edges, first + above[pair]) - torch.searchsorted(edges, first)
+    first = key(owner[pair], *last_hop(paths))
+    ends = torch.stack([first + above[pair], first + top])
+    return torch.searchsorted(edges, ends) - torch.searchsorted(edges, first)
 
 
-def _last_hop(paths: PathSet) -> tuple[Tensor, Tensor]:
+def last_hop(paths: PathSet) -> tuple[Tensor, Tensor]:
     """Return the relation that reaches the item, and the node that it leaves."""
     hop = (paths.relations >= 0).sum(1, keepdim=True) - 1
     return paths.relations.gather(1, hop)[:, 0], paths.nodes.gather(1, hop)[:, 0].long()

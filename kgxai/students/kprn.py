@@ -32,7 +32,7 @@ from kgxai.students.groups import Groups, InteractionGroups, TeacherGroups
 from kgxai.students.path_lstm import PathLSTM
 
 # Paths scored at once.
-_PATHS = {"cpu": 2**16, "cuda": 2**22}
+_PATHS = {"cpu": 2**15, "cuda": 2**22}
 _USERS_IN_AN_EPOCH = (1024, 4096)  # at least and at most; in between, each user twice
 _USAGE_USERS = 512
 
@@ -74,7 +74,9 @@ class KPRN(nn.Module):
 
     def path_scores(self, paths: PathSet) -> Tensor:
         """Return [readings, paths]: with the item and, in the form `walk`, without it."""
-        scores = self.network(paths.nodes, paths.relations)
+        size = _PATHS[self.graph.device.type]
+        parts = map(self.network, paths.nodes.split(size), paths.relations.split(size))
+        scores = torch.cat(list(parts), 1)
         if not self._walks:
             return scores[:1]
         if self.settings.pooling == "logsumexp":
@@ -109,7 +111,7 @@ class KPRN(nn.Module):
             scores = self.path_scores(paths).mean(0)
             if self._walks:
                 rivals = count_rivals(self.graph, paths, self.preferred, users[part], items[part])
-                penalties = rivals * math.log(self.settings.rival_discount)
+                penalties = rivals[0] * math.log(self.settings.rival_discount)
                 scores = reason_weights(paths, scores, penalties, self.usage)
             found.append(PathReasons.among(paths, segment_softmax(scores, paths.counts), k))
         return PathReasons.cat(found)

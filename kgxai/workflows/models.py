@@ -2,20 +2,21 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from typing import Any
 
 from kgxai.core.progress import log
 from kgxai.core.protocols import Explainer, Recommender, ScoresOnly
+from kgxai.core.queries import ProbeSettings, Queries
 from kgxai.core.runtime import check_seed, pick_device, seeded
 from kgxai.core.settings import Settings
 from kgxai.core.training import Training
 from kgxai.workflows import registry
 from kgxai.workflows.accuracy import validation_ndcg
 from kgxai.workflows.formats import ModelRecord
-from kgxai.workflows.pairing import check_ceiling, check_graph, default_names, shared_kind
+from kgxai.workflows.pairing import check_access, check_graph, default_names, shared_kind
 from kgxai.workflows.registry import VANILLA, Kind, check_name, entry_of
 from kgxai.workflows.workspace import Workspace
 
@@ -81,7 +82,7 @@ class Models:
         """Refuse models that the graph cannot serve, before any of them is trained."""
         check_graph(self.graph, teacher, entry_of(teacher).kind)
         for name in explainers:
-            check_ceiling(teacher, name)
+            check_access(teacher, name)
             check_graph(self.graph, name, _slot(name, teacher, kind).kind)
 
     def teacher(self, name: str) -> Recommender:
@@ -109,7 +110,7 @@ class Models:
         check_graph(self.graph, name, slot.kind)
         if slot.key in self._ready and not settings and seed is None:
             return self._ready[slot.key]
-        parents = {need: self.obtain(need, settings=settings) for need in slot.needs}
+        parents = {need: self.obtain(need, slot.teacher, settings) for need in slot.needs}
         if entry.settings is None:
             return Ready(self._create(slot, None, parents))
         marks, wanted = _marks(parents), settings.get(name)
@@ -146,7 +147,7 @@ class Models:
 
     def origin(self, name: str, teacher: str | None) -> dict[str, str]:
         """Return the fingerprints of all that a model would be trained from."""
-        parents = {need: self.obtain(need) for need in _slot(name, teacher).needs}
+        parents = {need: self.obtain(need, teacher) for need in _slot(name, teacher).needs}
         return {"graph": self.dataset.fingerprint, **_marks(parents)}
 
     def try_out(
@@ -154,7 +155,8 @@ class Models:
     ) -> Ready:
         """Train a model without storing it."""
         slot = _slot(name, teacher, kind)
-        return self._train(slot, settings, self.seed, {n: self.obtain(n) for n in slot.needs})
+        parents = {need: self.obtain(need, teacher) for need in slot.needs}
+        return self._train(slot, settings, self.seed, parents)
 
     def store(self, ready: Ready) -> None:
         assert ready.record is not None, "only trained models are stored"
@@ -179,7 +181,7 @@ class Models:
             model = self._create(slot, settings, parents)
             training: Training
             if slot.teacher is not None:
-                training = model.distill(ScoresOnly(parents[slot.teacher].model))
+                training = self._distill(model, settings, parents[slot.teacher].model)
             elif slot.name.endswith(VANILLA):
                 training = model.fit_vanilla(self.dataset.held_out["valid"])
             else:
@@ -195,6 +197,12 @@ class Models:
             training=training,
         ).signed(model.state_dict())
         return Ready(model.eval(), record, reused=False)
+
+    def _distill(self, student: Any, settings: Settings, teacher: Recommender) -> Training:
+        if not isinstance(settings, ProbeSettings):
+            return student.distill(ScoresOnly(teacher))
+        queries = Queries(self.graph, teacher, settings.probes)
+        return replace(student.distill(ScoresOnly(teacher), queries), queries=queries.total)
 
 
 def _marks(parents: Mapping[str, Ready]) -> dict[str, str]:

@@ -7,6 +7,7 @@ from kgxai.graphs import Graph
 from kgxai.workflows.registry import (
     CEILINGS,
     DEFAULT_PAIRS,
+    PROBED,
     TEACHERS,
     Kind,
     check_name,
@@ -49,7 +50,12 @@ def check_graph(graph: Graph, name: str, kind: Kind | None) -> None:
         )
 
 
-def check_ceiling(teacher: str, by: str) -> None:
+def check_access(teacher: str, by: str) -> None:
+    """Refuse an explainer that asks more of the teacher than it gives."""
+    if by.endswith(PROBED):
+        check_maskable(
+            teacher, by.removesuffix(PROBED), "probed", "leave out --probes", "--student"
+        )
     if by in CEILINGS and teacher not in MASKABLE:
         raise UsageError(
             f"{by!r} looks inside the teacher, and {teacher!r} only gives scores; "
@@ -57,15 +63,15 @@ def check_ceiling(teacher: str, by: str) -> None:
         )
 
 
-def check_maskable(teacher: str, by: str) -> None:
+def check_maskable(teacher: str, by: str, verb: str, instead: str, option: str = "--by") -> None:
     kind, given = entry_of(teacher).kind, entry_of(by).kind
     if kind is None:
         raise UsageError(
-            f"the teacher {teacher!r} only gives scores, so no reason can be masked in it; "
-            f"use `kgxai evaluate`, or a teacher that can be masked: {', '.join(MASKABLE)}"
+            f"the teacher {teacher!r} only gives scores and cannot be masked, so no reason can be "
+            f"{verb} in it; {instead}, or use a teacher that can be masked: {', '.join(MASKABLE)}"
         )
     if given not in (None, kind):
         raise UsageError(
             f"{by} gives {given} as reasons, and only {kind} can be masked in {teacher}; "
-            f"use --by {DEFAULT_PAIRS[kind][1]}"
+            f"use {option} {DEFAULT_PAIRS[kind][1]}"
         )

@@ -7,11 +7,14 @@ from typing import Any, Literal
 
 from kgxai.errors import UsageError, unknown
 
-Role = Literal["teacher", "student", "baseline", "reference", "ceiling"]
+Role = Literal["teacher", "student", "probed", "baseline", "reference", "ceiling"]
 Kind = Literal["aspects", "paths"]
 DEFAULT_WORKSPACE = "kgxai-workspace"
-DEFAULT_PAIRS: dict[Kind, tuple[str, str]] = {"paths": ("pgpr", "kprn"), "aspects": ("efm", "ham")}
-VANILLA = "-vanilla"
+DEFAULT_PAIRS: dict[Kind, tuple[str, str]] = {
+    "paths": ("pgpr", "kprn"),
+    "aspects": ("efm", "anchored"),
+}
+VANILLA, PROBED = "-vanilla", "-probed"
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,8 @@ class Entry:
 
     A trained model is made as `model(graph, settings, *needs)`. One without settings is made as
     `model(graph)` if it is a teacher, as `model(graph, seed)` if it is a reference, and otherwise
-    as `model(graph, teacher)`. Only a ceiling gets more of the teacher than its scores.
+    as `model(graph, teacher)`. A probed student may also ask for scores under a mask, and only a
+    ceiling gets more of the teacher than that.
     """
 
     role: Role
@@ -48,6 +52,13 @@ def _either(
     return Entry(role, {k: f"baselines.{module}:{name}" for k, name in classes.items()}, settings)
 
 
+def _probed(student: str, settings: str = "AspectProbeSettings") -> Entry:
+    module = "students.aspect_probes"
+    return Entry(
+        "probed", {"aspects": f"{module}:ProbedAspects"}, f"{module}:{settings}", (student,)
+    )
+
+
 _WALK = "students.aspect_walk:WalkSettings"
 _COUNTER = "baselines.counter:CountERSettings"
 MODELS = {
@@ -61,9 +72,21 @@ MODELS = {
     ),
     "transe": Entry("teacher", {None: "teachers.transe:TransE"}, "teachers.transe:TransESettings"),
     "popularity": Entry("teacher", {None: "teachers.popularity:Popularity"}),
+    "anchored": Entry(
+        "student", {"aspects": "students.anchored:Anchored"}, "students.anchored:AnchoredSettings"
+    ),
     "ham": Entry("student", {"aspects": "students.ham:HAM"}, _WALK),
     "sam": Entry("student", {"aspects": "students.sam:SAM"}, _WALK),
     "kprn": Entry("student", {"paths": "students.kprn:KPRN"}, "students.kprn:KPRNSettings"),
+    "anchored-probed": _probed("anchored"),
+    "ham-probed": _probed("ham"),
+    "sam-probed": _probed("sam", "SoftProbeSettings"),
+    "kprn-probed": Entry(
+        "probed",
+        {"paths": "students.path_probes:ProbedPaths"},
+        "students.path_probes:PathProbeSettings",
+        ("kprn",),
+    ),
     "prince": _either("baseline", "prince", "AspectPrince", "PathPrince"),
     "counter": _either("baseline", "counter_forms", "AspectCountER", "PathCountER", _COUNTER),
     "raw": _either("reference", "references", "RawAspects", "RawPaths"),
@@ -82,10 +105,10 @@ def _having(*roles: Role) -> list[str]:
 TEACHERS, STUDENTS = _having("teacher"), _having("student")
 REFERENCES, CEILINGS = _having("reference"), _having("ceiling")
 _VANILLAS = [name + VANILLA for name in STUDENTS]
-EXPLAINERS = [*STUDENTS, *_VANILLAS, *_having("baseline"), *REFERENCES, *CEILINGS]
+EXPLAINERS = [*STUDENTS, *_VANILLAS, *_having("probed", "baseline"), *REFERENCES, *CEILINGS]
 TRAINABLE = [*(name for name in TEACHERS if MODELS[name].settings), *_VANILLAS]
 # What `distill` can fit to a teacher: the students, and CountER's network.
-DISTILLED = [name for name in _having("student", "baseline") if MODELS[name].settings]
+DISTILLED = [name for name in _having("student", "probed", "baseline") if MODELS[name].settings]
 
 _CHOICES = {"teacher": TEACHERS, "student": DISTILLED, "explainer": EXPLAINERS, "model": TRAINABLE}
 

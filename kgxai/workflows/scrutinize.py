@@ -179,7 +179,7 @@ def scrutinize_pair(
 
 def _open(models: Models, teacher: str, by: str) -> tuple[Maskable, Explainer]:
     """Return the teacher and the explainer, or refuse before anything is trained."""
-    check_maskable(teacher, by)
+    check_maskable(teacher, by, "masked", "use `kgxai evaluate`")
     explainer = models.explainer(by, teacher)
     return cast(Maskable, models.teacher(teacher)), explainer
 

@@ -8,7 +8,15 @@ from kgxai.core.settings import Settings
 from kgxai.core.training import Training
 from kgxai.errors import UsageError, unknown
 from kgxai.workflows.models import Models, Ready, WorkspacePath
-from kgxai.workflows.registry import DEFAULT_WORKSPACE, STUDENTS, VANILLA, check_name, entry_of
+from kgxai.workflows.pairing import default_names
+from kgxai.workflows.registry import (
+    DEFAULT_WORKSPACE,
+    PROBED,
+    STUDENTS,
+    VANILLA,
+    check_name,
+    entry_of,
+)
 
 
 @dataclass(frozen=True)
@@ -43,9 +51,10 @@ def train(
 
 def distill(
     teacher: str,
-    student: str,
+    student: str | None = None,
     *,
     vanilla: bool = False,
+    probes: int = 0,
     workspace: WorkspacePath = DEFAULT_WORKSPACE,
     settings: Mapping[str, object] | None = None,
     seed: int | None = None,
@@ -53,13 +62,23 @@ def distill(
 ) -> Trained:
     """Train a student on a teacher's answers, and make the two the workspace's default pair.
 
-    With `vanilla`, the student learns from the interactions alone. Settings are the student's;
-    those of the teacher are named like `pgpr.epochs`.
+    The default student is the best one for the teacher's kind of reason. With `vanilla`, it learns
+    from the interactions alone. With `probes`, it also asks that many masked queries for each user.
+    Settings are the student's; those of the teacher are named like `pgpr.epochs`.
     """
+    name = student = check_name("student", student or default_names(None, teacher, None)[1])
     check_name("teacher", teacher)
-    name = check_name("student", student) + VANILLA * vanilla
-    if vanilla and student not in STUDENTS:
-        raise UsageError(f"{student} has no vanilla form; choose from {', '.join(STUDENTS)}")
+    if vanilla and probes:
+        raise UsageError("a vanilla student has no teacher to probe; give --vanilla or --probes")
+    if vanilla or (probes and not student.endswith(PROBED)):
+        form = VANILLA if vanilla else PROBED
+        if student not in STUDENTS:
+            raise UsageError(f"{student} has no {form[1:]} form; choose from {', '.join(STUDENTS)}")
+        name += form
+    if probes:
+        settings = {"probes": probes, **(settings or {})}
+        if str(settings["probes"]) != str(probes):
+            raise UsageError("the number of probes is given twice; keep --probes")
     chosen = parse_settings(settings or {}, name, teacher)
     models = Models(workspace, seed=seed or 0, device=device)
     models.check(teacher, name)
@@ -83,7 +102,12 @@ def parse_settings(
         owner, _, field = setting.rpartition(".")
         if owner and owner not in owners:
             raise unknown(f"model in the setting {setting!r}:", owner, owners)
-        given.setdefault(owners.get(owner, name), {})[field] = value
+        model = owners.get(owner, name)
+        if not owner and name.endswith(PROBED):  # what the probes lack is the student's
+            base = name.removesuffix(PROBED)
+            fields = [entry_of(m).settings_class.model_fields for m in (name, base)]
+            model = base if field not in fields[0] and field in fields[1] else name
+        given.setdefault(model, {})[field] = value
     return {m: entry_of(m).settings_class.parse(fields, m) for m, fields in given.items()}
 
 

@@ -114,7 +114,7 @@ def test_walk_probability_credit_and_rivals_agree_with_plain_loops():
 
     torch.testing.assert_close(log_walk_probability(graph, paths).exp(), torch.tensor(walks))
     torch.testing.assert_close(node_credit(paths, scores).exp(), torch.tensor(credits))
-    assert count_rivals(graph, paths, preferred, users, items).tolist() == rivals
+    assert count_rivals(graph, paths, preferred, users, items)[0].tolist() == rivals
     assert max(rivals) > 1
 
 

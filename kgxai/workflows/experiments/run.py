@@ -22,7 +22,14 @@ from kgxai.workflows.failures import evaluated_users
 from kgxai.workflows.measure import measure
 from kgxai.workflows.models import Models, WorkspacePath
 from kgxai.workflows.pairing import shared_kind
-from kgxai.workflows.registry import CEILINGS, DEFAULT_WORKSPACE, STUDENTS, VANILLA, entry_of
+from kgxai.workflows.registry import (
+    CEILINGS,
+    DEFAULT_WORKSPACE,
+    PROBED,
+    STUDENTS,
+    VANILLA,
+    entry_of,
+)
 from kgxai.workflows.wording import Wording
 from kgxai.workflows.workspace import Workspace
 
@@ -113,7 +120,8 @@ class _Runner:
     def _arms(self, teacher: str) -> Iterator[Arm]:
         """Yield what has to be trained, each after the models that it is built on."""
         explainers = self._study.explainers[teacher]
-        for name in (*entry_of(teacher).needs, teacher, *explainers):
+        names = (n for model in (teacher, *explainers) for n in (*entry_of(model).needs, model))
+        for name in dict.fromkeys(names):
             entry = entry_of(name)
             if entry.settings:
                 alone = entry.role == "teacher" or name.endswith(VANILLA)
@@ -154,7 +162,7 @@ class _Runner:
             users=study.users,
             ranked_users=study.ranked_users,
         )
-        students = [name for name in asked if name in STUDENTS] or asked[:1]
+        students = [name for name in asked if name.removesuffix(PROBED) in STUDENTS] or asked[:1]
         result = {
             "kind": found.kind,
             "top": study.top,

@@ -9,7 +9,7 @@ import pandas as pd
 
 from kgxai.workflows.figures import TITLES, Figures
 from kgxai.workflows.measure import CHANCE
-from kgxai.workflows.registry import CEILINGS, REFERENCES, STUDENTS
+from kgxai.workflows.registry import CEILINGS, PROBED, REFERENCES, STUDENTS
 
 Row = dict[str, Any]
 _MARKS = (
@@ -136,7 +136,7 @@ def _per_ranker(blocks: Sequence[Block]) -> Iterator[_Entry]:
     done = set()
     for block in blocks:
         for name in (CHANCE, "popularity", block.teacher, *block.explainers):
-            labels = block.teacher if name in STUDENTS else "", name
+            labels = block.teacher if name.removesuffix(PROBED) in STUDENTS else "", name
             if "hr" in block.pooled.of(name) and (block.dataset, labels) not in done:
                 done.add((block.dataset, labels))
                 owner = {"teacher": labels[0] or None}
