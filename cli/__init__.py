@@ -16,6 +16,8 @@ from kgxai.cli.distill import distill
 from kgxai.cli.evaluate import evaluate
 from kgxai.cli.experiment import experiment
 from kgxai.cli.explain import explain
+from kgxai.cli.feedback import feedback
+from kgxai.cli.recommend import recommend
 from kgxai.cli.scrutinize import scrutinize
 from kgxai.cli.train import train
 from kgxai.errors import KgxaiError
@@ -56,7 +58,18 @@ _HANDLER = _Stderr()
 
 @click.group(
     cls=_Commands,
-    commands=[demo, build_graph, train, distill, explain, evaluate, scrutinize, experiment],
+    commands=[
+        demo,
+        build_graph,
+        train,
+        distill,
+        recommend,
+        explain,
+        evaluate,
+        scrutinize,
+        feedback,
+        experiment,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="kgxai", prog_name="kgxai")

@@ -6,7 +6,7 @@ from kgxai.cli import options
 from kgxai.cli.evaluate import show_evaluation
 from kgxai.cli.explain import show_explanations
 from kgxai.cli.output import print_json, say
-from kgxai.cli.scrutinize import show_repair
+from kgxai.cli.repair import show_repair
 
 
 @click.command()
@@ -36,7 +36,9 @@ def demo(as_json: bool, **arguments: Any) -> None:
     _heading("4. A dislike")
     show_repair(story.repair)
     say()
-    say('This example was chosen because it works; "fell" above says how often one mask does.')
+    say(
+        "This example was chosen because it works; `kgxai scrutinize` says how often a repair does."
+    )
     _heading("Now on your own data")
     say("kgxai build-graph FOLDER")
     say("kgxai distill --teacher pgpr --student kprn")

@@ -6,7 +6,7 @@ from kgxai.cli import options
 from kgxai.cli.output import figure, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from kgxai.workflows.evaluate import Evaluation, ExplainerScores, TeacherScores
+    from kgxai.workflows.evaluate import Evaluation, ExplainerScores, TeacherScores, Unprobed
 
 
 @click.command()
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     metavar="N",
     help="Users for whom a student ranks every item.  [default: 200 for paths, 5000 for aspects]",
 )
+@click.option("--with-feedback", is_flag=True, help="Also rate the teacher under stored dislikes.")
 @options.seed
 @options.device
 @options.workspace
@@ -40,7 +41,7 @@ def evaluate(as_json: bool, **arguments: Any) -> None:
 def show_evaluation(result: "Evaluation") -> None:
     teacher, top = result.teacher, result.top
     say(f"How well {teacher.name} recommends ({result.users:,} users, {result.split}):", bold=True)
-    rankers = {row.name: row for row in (teacher, result.popularity)}
+    rankers = {row.name: row for row in (teacher, result.with_feedback, result.popularity) if row}
     print_table(
         ["", f"HR@{top}", f"nDCG@{top}", "has own reason"],
         [
@@ -52,6 +53,7 @@ def show_evaluation(result: "Evaluation") -> None:
         ],
     )
     _show_reasons(result)
+    _show_unprobed(result)
     _show_rankings(result)
     say()
     say("± gives a 95% interval. n/a: not defined for this teacher and explainer.")
@@ -106,6 +108,25 @@ def _show_reasons(result: "Evaluation") -> None:
     )
 
 
+def _show_unprobed(result: "Evaluation") -> None:
+    rows = [(n, row.queries, row.unprobed) for n, row in result.explainers.items() if row.unprobed]
+    if not rows:
+        return
+    metric, title = ("aao", "AAO") if result.kind == "aspects" else ("ngld", "nGLD")
+    say()
+    say("And on each user's best items that no probe read?", bold=True)
+    print_table(
+        ["", title, "APC", "of occlusion's", "queries in training"],
+        [
+            [
+                *(name, _bounded(row, metric), _bounded(row, "apc", ".2f")),
+                *(figure(row.apc_share, ".0%"), figure(queries, ",")),
+            ]
+            for name, queries, row in rows
+        ],
+    )
+
+
 def _show_rankings(result: "Evaluation") -> None:
     say()
     say(f"Do the students rank like the teacher? ({result.ranked_users:,} users)", bold=True)
@@ -124,7 +145,9 @@ def _show_rankings(result: "Evaluation") -> None:
     say(f"AIO: items shared with the teacher's top {result.top}.")
 
 
-def _bounded(row: "TeacherScores | ExplainerScores", metric: str, style: str = ".3f") -> str:
+def _bounded(
+    row: "TeacherScores | ExplainerScores | Unprobed", metric: str, style: str = ".3f"
+) -> str:
     mean = figure(getattr(row, metric), style)
     if metric not in row.intervals:
         return mean

@@ -47,3 +47,11 @@ by = click.option("--by", metavar="NAME", help=BY_HELP)
 user = click.option("--user", metavar="ID", help="One user.")
 item = click.option("--item", metavar="ID", help="One item.")
 users = click.option("--users", type=int, metavar="N", help="Sample N users.  [default: all]")
+scope = click.option(
+    "--scope",
+    type=click.Choice(["item", "user"]),
+    default="item",
+    help="Mask a reason for that item alone, or for all the user's items.",
+)
+repair_top = click.option("--top", default=20, help="The list that a disliked item has to leave.")
+hide = click.option("--hide", is_flag=True, help="Hide an item if no small set of reasons works.")

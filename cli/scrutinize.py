@@ -4,20 +4,24 @@ import click
 
 from kgxai.cli import options
 from kgxai.cli.output import figure, labelled, print_json, print_table, say
+from kgxai.cli.repair import show_repair, show_storing
 
 if TYPE_CHECKING:
-    from kgxai.workflows.scrutinize import Repair, Scrutiny
+    from kgxai.workflows.repair.survey import Survey
+    from kgxai.workflows.scrutinize import Scrutiny
 
 
 @click.command()
 @options.user
 @options.item
-@click.option(
-    "--scope",
-    type=click.Choice(["item", "user"]),
-    help="Mask for that item alone, or for all the user's items.  [default: item]",
-)
+@options.scope
+@options.repair_top
+@click.option("--apply", is_flag=True, help="Store the repair, for `recommend` and `explain`.")
+@options.hide
 @options.users
+@click.option(
+    "--repaired-users", type=int, metavar="N", help="Repair the cases of N of them.  [default: 100]"
+)
 @options.teacher
 @options.by
 @options.seed
@@ -25,29 +29,30 @@ if TYPE_CHECKING:
 @options.workspace
 @options.as_json
 def scrutinize(
-    user: str | None,
-    item: str | None,
-    scope: str | None,
-    users: int | None,
-    as_json: bool,
-    **arguments: Any,
+    user: str | None, item: str | None, apply: bool, hide: bool, as_json: bool, **arguments: Any
 ) -> None:
-    """Mask reasons and see how far their items fall.
+    """Repair a dislike, or measure how well masks work.
 
-    Alone, it masks the best reason of every bad recommendation: a top-3 item that is not among
-    the user's test items. With --user and --item, it tries one dislike. Nothing is stored.
+    With --user and --item, it finds the fewest reasons whose masking takes the item out of the
+    list. Alone, it masks the reasons of every bad recommendation: a top-3 item that is not among
+    the user's test items. Only --apply stores anything.
     """
     import kgxai
 
-    if user is None and item is None and scope is None:
-        (print_json if as_json else show_scrutiny)(kgxai.scrutinize(users=users, **arguments))
-    elif user is not None and item is not None and users is None:
-        repair = kgxai.scrutinize_pair(
-            user, item, scope="user" if scope == "user" else "item", **arguments
+    sizes = {n: size for n in ("users", "repaired_users") if (size := arguments.pop(n)) is not None}
+    if user is None and item is None and not (apply or hide):
+        (print_json if as_json else show_scrutiny)(kgxai.scrutinize(**sizes, **arguments))
+    elif user is None or item is None or sizes:
+        raise click.UsageError(
+            "one dislike needs both --user and --item, and takes no sample of users"
         )
-        (print_json if as_json else show_repair)(repair)
     else:
-        raise click.UsageError("one dislike needs both --user and --item, and takes no --users")
+        repair = kgxai.scrutinize_pair(user, item, apply=apply, hide=hide, **arguments)
+        if as_json:
+            print_json(repair)
+        else:
+            show_repair(repair)
+            show_storing(repair)
 
 
 def show_scrutiny(result: "Scrutiny") -> None:
@@ -70,27 +75,32 @@ def show_scrutiny(result: "Scrutiny") -> None:
         say(f"  For user {case.user}, {item} went from {case.rank_before} to {case.rank_after}.")
         for reason in case.masked:
             say(f"    Masked: {reason.text}")
-
-
-def show_repair(result: "Repair") -> None:
-    from kgxai.workflows.wording import PathReason
-
-    item = labelled(result.name, result.item)
-    say(f"User {result.user} does not want {item}.", bold=True)
-    for reason in result.masked:
-        say(f"  Masked: {reason.text}")
-        if isinstance(reason, PathReason):
-            say(f"          (hides {' and '.join(f'{n.type} {n.id}' for n in reason.nodes[1:-1])})")
-    if not result.masked:
-        say("  The explainer has no reason for it, so there is nothing to mask.")
-    elif result.rank_after > result.rank_before:
-        say(f"  It falls from place {result.rank_before} to place {result.rank_after}.")
-    else:
-        say(f"  It does not fall from place {result.rank_before}: the teacher does not need these.")
     say()
-    names = [
-        [f"{node.name} <" if node.id == result.item else node.name for node in listed]
-        for listed in (result.before, result.after)
-    ]
-    rows = zip(*names, strict=True)
-    print_table(["", "before", "after"], [[n, *row] for n, row in enumerate(rows, 1)], left=3)
+    _show_survey(result.repairs)
+
+
+def _show_survey(survey: "Survey") -> None:
+    say(
+        f"Tried to take {survey.cases:,} of them out of the top {survey.top}, with up to five "
+        f"reasons each ({survey.scope} scope).",
+        bold=True,
+    )
+    styles = {
+        "success": ("success", ".1%"),
+        "size": ("reasons", ".2f"),
+        "hr_change": ("ΔHR", "+.4f"),
+        "ndcg_change": ("ΔnDCG", "+.4f"),
+        "displaced": ("displaced", ".1%"),
+        "pn": ("PN", ".2f"),
+        "ps": ("PS", ".2f"),
+        "f_ns": ("F_NS", ".2f"),
+    }
+    print_table(
+        ["", *(title for title, _ in styles.values())],
+        [
+            [name, *(figure(getattr(row, field), style) for field, (_, style) in styles.items())]
+            for name, row in (("repair", survey.repair), ("random", survey.random))
+        ],
+    )
+    say("random: a mask of the same size. displaced: the list's other items that left it too.")
+    say("PN: the item leaves without its reasons. PS: it stays with them alone.")

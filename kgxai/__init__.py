@@ -14,12 +14,16 @@ if TYPE_CHECKING:
     from kgxai.workflows.evaluate import evaluate
     from kgxai.workflows.experiments.run import experiment
     from kgxai.workflows.explain import explain, explain_all
+    from kgxai.workflows.feedback.manage import import_feedback, list_feedback, undo_feedback
     from kgxai.workflows.models import Models
-    from kgxai.workflows.scrutinize import scrutinize, scrutinize_pair
+    from kgxai.workflows.recommend import recommend, recommend_all
+    from kgxai.workflows.repair.pair import Repairer, scrutinize_pair
+    from kgxai.workflows.scrutinize import scrutinize
     from kgxai.workflows.train import distill, train
 
 _MODULES = {
     "Models": "models",
+    "Repairer": "repair.pair",
     "build_graph": "build",
     "demo": "demo",
     "distill": "train",
@@ -27,13 +31,19 @@ _MODULES = {
     "experiment": "experiments.run",
     "explain": "explain",
     "explain_all": "explain",
+    "import_feedback": "feedback.manage",
+    "list_feedback": "feedback.manage",
+    "recommend": "recommend",
+    "recommend_all": "recommend",
     "scrutinize": "scrutinize",
-    "scrutinize_pair": "scrutinize",
+    "scrutinize_pair": "repair.pair",
     "train": "train",
+    "undo_feedback": "feedback.manage",
 }
 __all__ = [
     "KgxaiError",
     "Models",
+    "Repairer",
     "build_graph",
     "demo",
     "distill",
@@ -41,9 +51,14 @@ __all__ = [
     "experiment",
     "explain",
     "explain_all",
+    "import_feedback",
+    "list_feedback",
+    "recommend",
+    "recommend_all",
     "scrutinize",
     "scrutinize_pair",
     "train",
+    "undo_feedback",
 ]
 
 

@@ -46,6 +46,7 @@ def everything(trained, tmp_path_factory):
     """`trained`, to which tests may add models with their default settings."""
     workspace = shutil.copytree(trained, tmp_path_factory.mktemp("everything") / "workspace")
     kgxai.train("kprn-vanilla", workspace=workspace, settings={"epochs": 1})
+    kgxai.distill("pgpr", probes=20, workspace=workspace, settings={"probed_users": 100})
     kgxai.distill("cafe", "kprn", workspace=workspace, settings={"epochs": 2})
     return workspace
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from kgxai.cli import feedback, main
 from kgxai.data.build import BuildSettings
 from kgxai.workflows.registry import MODELS
 from tests.helpers import run
@@ -35,8 +36,9 @@ def test_every_setting_is_listed_with_its_default(settings):
 
 
 def test_every_option_is_listed():
-    for command in re.findall(r"^  ([a-z-]+)  ", run("--help").stdout.split("Commands:")[1], re.M):
-        for option in set(re.findall(r"--[a-z-]+", run(command, "--help").stdout)) - {"--help"}:
+    for command in [*main.commands, *(f"feedback {name}" for name in feedback.commands)]:
+        shown = run(*command.split(), "--help").stdout
+        for option in set(re.findall(r"--[a-z-]+", shown)) - {"--help"}:
             assert option in text("docs/commands.md"), command
 
 

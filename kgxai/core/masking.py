@@ -1,25 +1,18 @@
 """The view that a mask gives of a teacher."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 from torch import Tensor
 
+from kgxai.core.protocols import Maskable
 from kgxai.graphs import Mask
-
-
-class _Teacher(Protocol):
-    def score(self, users: Tensor, blocked: Tensor | None = None) -> Tensor:
-        """Score all items, with each user's row of `blocked` nodes hidden."""
-
-    def score_change(self, users: Tensor, items: Tensor, hidden: Tensor) -> Tensor: ...
 
 
 @dataclass(frozen=True)
 class MaskedView:
     """An item with entries of its own is scored by itself, so the others keep their scores."""
 
-    teacher: _Teacher
+    teacher: Maskable
     mask: Mask
 
     def score(self, users: Tensor) -> Tensor:

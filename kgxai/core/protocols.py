@@ -8,7 +8,7 @@ from typing import Protocol, runtime_checkable
 
 from torch import Tensor
 
-from kgxai.core.reasons import Reasons
+from kgxai.core.reasons import PathReasons, Reasons
 from kgxai.graphs import Mask
 
 
@@ -20,6 +20,9 @@ class Recommender(Protocol):
 
 @runtime_checkable
 class Maskable(Protocol):
+    def score(self, users: Tensor, blocked: Tensor | None = None) -> Tensor:
+        """Score all items, with each user's row of `blocked` nodes hidden."""
+
     def masked(self, mask: Mask) -> Recommender:
         """Return a view that scores as if the masked nodes were not there."""
 
@@ -36,10 +39,20 @@ class Explainer(Protocol):
         """Return up to `k` reasons for each pair, best first."""
 
 
+Tracer = Callable[[Tensor], tuple[Tensor, PathReasons]]
+"""For each of [masks, width] rows of hidden nodes: all items' scores, and the paths to one item."""
+
+
+@runtime_checkable
+class Traceable(Protocol):
+    def tracer(self, user: Tensor, item: Tensor) -> Tracer:
+        """Prepare to search many times for one pair. Both tensors have one element."""
+
+
 @runtime_checkable
 class Probed(Protocol):
-    probed: Tensor
-    """[users, n] the items whose scores were read under a mask in training, padded with -1."""
+    def probed_items(self, users: Tensor) -> Tensor:
+        """Return the items whose scores were read under a mask in training, padded with -1."""
 
 
 Validation = Callable[[Recommender], float]

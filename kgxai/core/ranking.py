@@ -54,15 +54,19 @@ def top_items(scores: Tensor, seen: Tensor, k: int) -> Tensor:
     return top.masked_fill(seen.gather(1, top), -1)
 
 
-def ranks_of(scores: Tensor, seen: Tensor, items: Tensor) -> Tensor:
-    """Return the place, from 1, that each of [users, k] unseen items has in `top_items`' order."""
+def ranks_of(scores: Tensor, seen: Tensor, items: Tensor, own: Tensor | None = None) -> Tensor:
+    """Return the place, from 1, that each of [users, k] unseen items has in `top_items`' order.
+
+    Given `own`, each is placed as if it alone had that score instead.
+    """
     columns = torch.arange(scores.shape[1], device=scores.device)
-    open_scores = scores.masked_fill(seen, -torch.inf)
+    open_scores, items = scores.masked_fill(seen, -torch.inf), items.clamp(min=0)
+    own = scores.gather(1, items) if own is None else own
     ranks = torch.empty_like(items)
-    for place, item in enumerate(items.clamp(min=0).T):
-        own = scores.gather(1, item[:, None])
-        ahead = torch.where(columns < item[:, None], open_scores >= own, open_scores > own)
-        ranks[:, place] = ahead.sum(1) + 1
+    for place in range(items.shape[1]):
+        item, score = items[:, place, None], own[:, place, None]
+        ahead = torch.where(columns < item, open_scores >= score, open_scores > score)
+        ranks[:, place] = ahead.scatter_(1, item, False).sum(1) + 1
     return ranks
 
 

@@ -41,6 +41,33 @@ class _PerPair:
     def __getitem__(self, pairs: Tensor | slice) -> Self:
         return type(self)(*(column[pairs] for column in self._columns()))
 
+    @property
+    def interior(self) -> Tensor:
+        """[pairs, k, n]: the nodes that masking each reason hides, padded with -1."""
+        raise NotImplementedError
+
+    def using(self, blocked: Tensor) -> Tensor:
+        """Tell for each reason whether it has a node of its pair's row of `blocked`."""
+        pair = torch.arange(len(self), device=blocked.device)[:, None] << 32
+        return torch.isin(pair[..., None] | self.interior, (pair | blocked)[blocked >= 0]).any(2)
+
+    def where(self, kept: Tensor) -> Self:
+        """Keep the reasons that are true in [pairs, k], in their order, and pad the rest."""
+        order = (~kept).byte().argsort(dim=1, stable=True)
+        cells = torch.arange(len(self), device=kept.device)[:, None], order
+
+        def packed(column: Tensor) -> Tensor:
+            column = column[cells]
+            column[~kept[cells]] = 0 if column.is_floating_point() else -1
+            return column
+
+        return type(self)(*(packed(c) if c.dim() > 1 else c for c in self._columns()))
+
+    def avoiding(self, blocked: Tensor, k: int) -> Self:
+        """Keep each pair's best `k` reasons among those that have no `blocked` node."""
+        columns = self.where(~self.using(blocked))._columns()
+        return type(self)(*(c[:, :k].clone() if c.dim() > 1 else c for c in columns))
+
 
 @dataclass(frozen=True)
 class AspectReasons(_PerPair):

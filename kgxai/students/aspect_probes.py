@@ -66,6 +66,9 @@ class ProbedAspects(nn.Module):
     def explain(self, users: Tensor, items: Tensor, k: int) -> AspectReasons:
         return self.student.explain(users, items, k)
 
+    def probed_items(self, users: Tensor) -> Tensor:
+        return self.probed[users].long()
+
     def distill(self, teacher: Recommender, queries: Queries) -> Training:
         settings, probes = self.settings, _Probes(self.graph, self.settings, teacher)
         rounds = torch.arange(probes.aspects.shape[1]).tensor_split(settings.rounds)

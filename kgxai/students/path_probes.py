@@ -86,6 +86,9 @@ class ProbedPaths(nn.Module):
 
         return PathReasons.in_parts(part, users, items, 4 * self.kprn.settings.explain_cap)
 
+    def probed_items(self, users: Tensor) -> Tensor:
+        return self.probed[users].long()
+
     def _belief(self, users: Tensor, items: Tensor) -> tuple[Belief, Tensor]:
         routes, features = self.prior.describe(self.kprn, users, items)
         return Belief(routes, self.prior(features, routes.labels), self.outcomes), features

@@ -19,7 +19,7 @@ from torch.nn.functional import softplus
 
 from kgxai.core.dataset import in_history
 from kgxai.core.masking import MaskedView
-from kgxai.core.protocols import Recommender, Validation
+from kgxai.core.protocols import Recommender, Tracer, Validation
 from kgxai.core.ranking import top_items, user_batches
 from kgxai.core.reasons import PathReasons
 from kgxai.core.runtime import draw_seed
@@ -131,8 +131,7 @@ class CAFE(nn.Module):
         """Put reached items, in the order of log P, above the user's `best` g."""
         return best + 1 + softplus(log_p + math.log(self.graph.num_items))
 
-    def _scores(self, plan: Plan, plain: Tensor, blocked: Tensor | None) -> Tensor:
-        found, log_p = self.search(plan, blocked)
+    def _scores(self, plain: Tensor, found: Found, log_p: Tensor) -> Tensor:
         cells = found.queries, found.ends - self.graph.start[ITEM]
         return plain.index_put(cells, self._lifted(log_p, plain.amax(1)[found.queries]))
 
@@ -140,13 +139,13 @@ class CAFE(nn.Module):
         return affinity(self.graph, self.nodes, self.relations, users)
 
     def score(self, users: Tensor, blocked: Tensor | None = None) -> Tensor:
-        return self._scores(self.plan(users), self._affinity(users), blocked)
+        return self._scores(self._affinity(users), *self.search(self.plan(users), blocked))
 
     def score_change(self, users: Tensor, items: Tensor, hidden: Tensor) -> Tensor:
         """Each mask gets a search of its own, under the user's unchanged plan."""
         distinct, owner = users.unique(return_inverse=True)
         plan, plain = self.plan(distinct), self._affinity(distinct)
-        before, best = self._scores(plan, plain, None), plain.amax(1)
+        before, best = self._scores(plain, *self.search(plan)), plain.amax(1)
         change = plain.new_zeros(hidden.shape[:2])
         for part in (hidden >= 0).any(2).nonzero().split(_SEARCHES[self.graph.device.type]):
             pair, mask = part.T
@@ -162,7 +161,20 @@ class CAFE(nn.Module):
 
     def explain(self, users: Tensor, items: Tensor, k: int) -> PathReasons:
         distinct, query = users.unique(return_inverse=True)
-        found, _ = self.search(self.plan(distinct))
+        return self._reasons(self.search(self.plan(distinct))[0], query, items, k)
+
+    def tracer(self, user: Tensor, item: Tensor) -> Tracer:
+        plan, plain = self.plan(user), self._affinity(user)
+
+        def trace(blocked: Tensor) -> tuple[Tensor, PathReasons]:
+            query = torch.arange(len(blocked), device=user.device)
+            found, log_p = self.search(plan.take(torch.zeros_like(query)), blocked)
+            scores = self._scores(plain.repeat(len(query), 1), found, log_p)
+            return scores, self._reasons(found, query, item, 1)
+
+        return trace
+
+    def _reasons(self, found: Found, query: Tensor, items: Tensor, k: int) -> PathReasons:
         wanted = query << 32 | items + self.graph.start[ITEM]
         rows, counts = matches(found.queries << 32 | found.ends, wanted)
         relations = metapath_table(self.graph)[found.metapaths[rows]]

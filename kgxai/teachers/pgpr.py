@@ -16,7 +16,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from kgxai.core.masking import MaskedView
-from kgxai.core.protocols import Recommender, Validation
+from kgxai.core.protocols import Recommender, Tracer, Validation
 from kgxai.core.reasons import PathReasons
 from kgxai.core.settings import CommaSeparated, Width
 from kgxai.core.training import Training, TrainingSettings, train_loop
@@ -106,22 +106,21 @@ class PGPR(nn.Module):
     def _items(self, paths: Frontier) -> Tensor:
         return paths.nodes[:, -1].long() - self.graph.start[ITEM]
 
-    def _tiers(self, users: Tensor, blocked: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    def _tiers(self, users: Tensor, paths: Frontier) -> tuple[Tensor, Tensor, Tensor]:
         """Return g, which items the beam reaches, and what reaching an item adds to its score."""
         scores = affinity(self.graph, self.nodes, self.relations, users)
         reached = torch.zeros_like(scores)
-        paths, _ = self.search(users, blocked)
         reached[paths.queries, self._items(paths)] = 1
         return scores, reached, scores.amax(1, keepdim=True) - scores.amin(1, keepdim=True) + 1
 
     def score(self, users: Tensor, blocked: Tensor | None = None) -> Tensor:
-        scores, reached, lift = self._tiers(users, blocked)
+        scores, reached, lift = self._tiers(users, self.search(users, blocked)[0])
         return scores + reached * lift
 
     def score_change(self, users: Tensor, items: Tensor, hidden: Tensor) -> Tensor:
         """Each mask gets a search of its own, which either reaches the item or does not."""
         distinct, owner = users.unique(return_inverse=True)
-        _, reached, lift = self._tiers(distinct, None)
+        _, reached, lift = self._tiers(distinct, self.search(distinct)[0])
         before, tried = reached[owner, items, None], (hidden >= 0).any(2)
         after = before * ~tried
         for part in tried.nonzero().split(_SEARCHES[self.graph.device.type]):
@@ -137,12 +136,27 @@ class PGPR(nn.Module):
     def explain(self, users: Tensor, items: Tensor, k: int) -> PathReasons:
         """Return the beam's paths to each item, weighted by their share of its probability."""
         distinct, query = users.unique(return_inverse=True)
-        paths, log_p = self.search(distinct)
+        return self._reasons(*self.search(distinct), query, items, k)
+
+    def tracer(self, user: Tensor, item: Tensor) -> Tracer:
+        def trace(blocked: Tensor) -> tuple[Tensor, PathReasons]:
+            users, query = user.repeat(len(blocked)), torch.arange(len(blocked), device=user.device)
+            paths, log_p = self.search(users, blocked)
+            scores, reached, lift = self._tiers(users, paths)
+            return scores + reached * lift, self._reasons(paths, log_p, query, item, None)
+
+        return trace
+
+    def _reasons(
+        self, paths: Frontier, log_p: Tensor, query: Tensor, items: Tensor, k: int | None
+    ) -> PathReasons:
         rows, counts = matches(paths.queries << 32 | self._items(paths), query << 32 | items)
         nodes, relations = paths.nodes[rows], paths.relations[rows]
         nodes[:, 1:].masked_fill_(relations == STAY, -1)
         weights = segment_softmax(log_p[rows], counts)
-        return PathReasons.strongest(nodes, relations, weights, counts, k)
+        return PathReasons.strongest(
+            nodes, relations, weights, counts, k or max(1, int(counts.max()))
+        )
 
     def fit(self, validate: Validation) -> Training:
         def losses() -> Iterator[Tensor]:

@@ -13,7 +13,7 @@ from kgxai.workflows.build import build_graph
 from kgxai.workflows.evaluate import Evaluation, evaluate
 from kgxai.workflows.explain import Explanation, explain, explain_all
 from kgxai.workflows.models import WorkspacePath
-from kgxai.workflows.scrutinize import Repair, scrutinize_pair
+from kgxai.workflows.repair.pair import Repair, scrutinize_pair
 from kgxai.workflows.train import distill
 
 _LISTED, _TRIES = 5, 20
@@ -45,7 +45,7 @@ def demo(*, workspace: WorkspacePath | None = None, seed: int = 0, device: str =
             repair = scrutinize_pair(
                 row.user, row.item, top=_LISTED, workspace=where, device=device
             )
-            if repair.rank_after > _LISTED:
+            if repair.outcome == "repaired":
                 break
         explanations = explain(repair.user, top=_LISTED, workspace=where, device=device)
     kind, favourite = shop.tastes.loc[repair.user]

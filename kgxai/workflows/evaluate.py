@@ -5,11 +5,13 @@ from dataclasses import dataclass, fields
 
 from kgxai.core.dataset import Split
 from kgxai.errors import unknown
-from kgxai.workflows.explain import check_positive
+from kgxai.workflows.feedback.steering import Steering
+from kgxai.workflows.feedback.store import FeedbackStore
 from kgxai.workflows.figures import Figures
-from kgxai.workflows.measure import CHANCE, measure
+from kgxai.workflows.lookup import check_positive
+from kgxai.workflows.measure import CHANCE, WITH_FEEDBACK, measure, unprobed
 from kgxai.workflows.models import Models, WorkspacePath
-from kgxai.workflows.registry import DEFAULT_WORKSPACE, Kind, check_name
+from kgxai.workflows.registry import DEFAULT_WORKSPACE, PROBED, Kind, check_name
 
 Intervals = dict[str, tuple[float, float]]
 
@@ -53,13 +55,27 @@ METRICS = [field.name for field in fields(Metrics)]
 
 
 @dataclass(frozen=True)
+class Unprobed:
+    """A probed student's figures on each user's best items among those that it never read."""
+
+    aao: float | None
+    ngld: float | None
+    apc: float | None
+    apc_share: float | None
+    intervals: Intervals
+
+
+@dataclass(frozen=True)
 class ExplainerScores(Metrics):
     """`intervals` are 95% confidence intervals by metric. `p_values[other][metric]` is the
-    two-sided p of a t-test against another explainer, paired by user.
+    two-sided p of a t-test against another explainer, paired by user. A probed student
+    asked `queries` masked queries in training.
     """
 
     without_reason: int | None
     users_without_reason: int | None
+    queries: int | None
+    unprobed: Unprobed | None
     intervals: Intervals
     p_values: dict[str, dict[str, float]]
 
@@ -75,6 +91,7 @@ class Evaluation:
     ranked_users: int
     cases: int
     teacher: TeacherScores
+    with_feedback: TeacherScores | None
     popularity: TeacherScores
     chance: TeacherScores
     explainers: dict[str, ExplainerScores]
@@ -89,6 +106,7 @@ def evaluate(
     split: Split = "test",
     users: int | None = None,
     ranked_users: int | None = None,
+    with_feedback: bool = False,
     workspace: WorkspacePath = DEFAULT_WORKSPACE,
     seed: int = 0,
     device: str = "auto",
@@ -96,7 +114,8 @@ def evaluate(
     """Measure a teacher, and how faithfully each explainer in `by` and each reference explains it.
 
     `users` samples the users with held-out items. The metrics that need a student's own ranking
-    use at most `ranked_users` of them: by default 200 for paths and 5,000 for aspects.
+    use at most `ranked_users` of them: by default 200 for paths and 5,000 for aspects. Stored
+    dislikes change no figure; `with_feedback` adds the teacher's accuracy under them.
     """
     check_positive(top=top, users=users, ranked_users=ranked_users)
     if split not in ("valid", "test"):
@@ -104,6 +123,9 @@ def evaluate(
     asked = [check_name("explainer", name) for name in ([by] if isinstance(by, str) else by)]
     models = Models(workspace, seed=seed, device=device)
     teacher, default = models.names(teacher, asked[0] if asked else None)
+    steering = (
+        Steering(models.dataset, FeedbackStore(models.workspace).read()) if with_feedback else None
+    )
     found = measure(
         models,
         teacher,
@@ -112,8 +134,11 @@ def evaluate(
         split=split,
         users=users,
         ranked_users=ranked_users,
+        steering=steering,
     )
     figures = Figures(found.table)
+    records = {n: models.obtain(n, teacher).record for n in found.explainers if n.endswith(PROBED)}
+    queries = {name: record.training.queries for name, record in records.items() if record}
     return Evaluation(
         split=split,
         top=top,
@@ -122,9 +147,13 @@ def evaluate(
         ranked_users=found.ranked_users,
         cases=len(found.cases.items),
         teacher=_ranker(figures, teacher),
+        with_feedback=_ranker(figures, WITH_FEEDBACK) if with_feedback else None,
         popularity=_ranker(figures, "popularity"),
         chance=_ranker(figures, CHANCE),
-        explainers={name: _explainer(figures, name, found.explainers) for name in found.explainers},
+        explainers={
+            name: _explainer(figures, name, found.explainers, queries.get(name))
+            for name in found.explainers
+        },
         findings=figures.findings(teacher, found.explainers),
     )
 
@@ -138,7 +167,17 @@ def _ranker(figures: Figures, name: str) -> TeacherScores:
     return TeacherScores(name, hr, ndcg, coverage, _intervals(figures, name))
 
 
-def _explainer(figures: Figures, name: str, names: Sequence[str]) -> ExplainerScores:
+def _unprobed(figures: Figures, name: str) -> Unprobed:
+    own, ceiling = unprobed(name), unprobed("occlusion", name)
+    aao, ngld, apc, share = (
+        figures.mean(own, m, ceiling) for m in ("aao", "ngld", "apc", "apc_share")
+    )
+    return Unprobed(aao, ngld, apc, share, _intervals(figures, own))
+
+
+def _explainer(
+    figures: Figures, name: str, names: Sequence[str], queries: int | None
+) -> ExplainerScores:
     own, (items, users) = figures.of(name), figures.without_reason(name)
     p_values = {
         other: {
@@ -153,6 +192,8 @@ def _explainer(figures: Figures, name: str, names: Sequence[str]) -> ExplainerSc
         **{metric: figures.mean(name, metric) for metric in METRICS},
         without_reason=items,
         users_without_reason=users,
+        queries=queries,
+        unprobed=None if queries is None else _unprobed(figures, name),
         intervals=_intervals(figures, name),
         p_values={other: tests for other, tests in p_values.items() if tests},
     )

@@ -5,7 +5,7 @@ from torch.nn.functional import pad
 
 from kgxai.core.dataset import Dataset, Split
 from kgxai.core.protocols import Maskable
-from kgxai.core.ranking import top_items
+from kgxai.core.ranking import ranks_of, top_items
 from kgxai.core.reasons import Reasons
 from kgxai.errors import UsageError
 from kgxai.metrics.scrutability import position_change
@@ -15,15 +15,26 @@ FAILURE_TOP = 3
 
 
 class Failures:
-    """The items in a batch of users' top 3 that are not among their held-out items."""
+    """The items in a batch of users' top 3 that are not among their held-out items.
 
-    def __init__(self, dataset: Dataset, split: Split, users: Tensor, scores: Tensor) -> None:
+    Items that are `skipped` keep their places, and the three best of the others are taken.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        split: Split,
+        users: Tensor,
+        scores: Tensor,
+        skipped: Tensor | None = None,
+    ) -> None:
         self._scores, self._seen = scores, dataset.seen(users, split)
-        self._top = top_items(scores, self._seen, FAILURE_TOP)
+        closed = self._seen if skipped is None else self._seen | skipped
+        self._top = top_items(scores, closed, FAILURE_TOP)
         self._failed = (self._top >= 0) & ~dataset.held_out[split].contains(users, self._top)
-        owner, place = self._failed.nonzero(as_tuple=True)
-        self._owner = owner
-        self.users, self.items, self.ranks = users[owner], self._top[owner, place], place + 1
+        self.owner = self._failed.nonzero()[:, 0]
+        self.users, self.items = users[self.owner], self._top[self._failed]
+        self.ranks = ranks_of(scores, self._seen, self._top)[self._failed]
 
     def among(self, lists: Tensor) -> Tensor:
         """Tell for each entry of the batch's [users, k] best items whether it is a failure case."""
@@ -32,7 +43,7 @@ class Failures:
     def falls(self, teacher: Maskable, reasons: Reasons) -> Tensor:
         """Return the places that each item loses when its best reason is masked, for it alone."""
         change = teacher.score_change(self.users, self.items, reasons.interior[:, :1])[:, 0]
-        after = self._scores.index_put((self._owner, self.items), change, accumulate=True)
+        after = self._scores.index_put((self.owner, self.items), change, accumulate=True)
         return position_change(self._scores, after, self._seen, self._top)[self._failed]
 
 

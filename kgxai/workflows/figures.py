@@ -24,13 +24,13 @@ class Figures:
         """Return the metrics that are defined for a model."""
         return {metric: values for (name, metric), values in self._by_user.items() if name == model}
 
-    def mean(self, model: str, metric: str) -> float | None:
+    def mean(self, model: str, metric: str, ceiling: str = "occlusion") -> float | None:
         if metric == "apc_median":
             rows = self._rows.get((model, "apc"))
             return None if rows is None else float(rows["sum"].median())
         if metric == "apc_share":
-            own, ceiling = self.mean(model, "apc"), self.mean("occlusion", "apc")
-            return own / ceiling if own is not None and ceiling and ceiling > 0 else None
+            own, most = self.mean(model, "apc"), self.mean(ceiling, "apc")
+            return own / most if own is not None and most and most > 0 else None
         return self._by_user[model, metric].mean if (model, metric) in self._by_user else None
 
     def without_reason(self, model: str) -> tuple[int, int] | tuple[None, None]:

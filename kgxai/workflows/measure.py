@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 import torch
 from torch import Tensor
 
 from kgxai.core.dataset import Split
-from kgxai.core.protocols import Explainer, Recommender
+from kgxai.core.protocols import Explainer, Probed, Recommender
 from kgxai.core.ranking import sample_users, scores_of, top_items, user_batches
 from kgxai.core.reasons import AspectReasons, PathReasons, Reasons
 from kgxai.metrics.accuracy import by_chance
@@ -17,11 +17,12 @@ from kgxai.metrics.faithfulness import AAO_ASPECTS, aao, ngld, path_matches
 from kgxai.metrics.fidelity import item_overlap, spearman
 from kgxai.workflows.accuracy import accuracy
 from kgxai.workflows.failures import FAILURE_TOP, Failures, evaluated_users
+from kgxai.workflows.feedback.steering import Steering
 from kgxai.workflows.models import Models
 from kgxai.workflows.pairing import MASKABLE, shared_kind
 from kgxai.workflows.registry import CEILINGS, REFERENCES, Kind, entry_of
 
-CHANCE = "chance"
+CHANCE, WITH_FEEDBACK = "chance", "with feedback"
 # Users for whom students rank every item. One that follows paths has to search for each item.
 _RANKED_USERS: dict[Kind, int] = {"aspects": 5000, "paths": 200}
 
@@ -58,8 +59,12 @@ def measure(
     split: Split = "test",
     users: int | None = None,
     ranked_users: int | None = None,
+    steering: Steering | None = None,
 ) -> Measurements:
-    """Measure the explainers asked for and the references. An undefined metric has no rows."""
+    """Measure the explainers asked for and the references. An undefined metric has no rows.
+
+    `steering` adds the teacher's accuracy under that feedback, and changes nothing else.
+    """
     kind, names = shared_kind(teacher, asked), list(dict.fromkeys([*asked, *REFERENCES, *CEILINGS]))
     usable = [
         name
@@ -76,7 +81,28 @@ def measure(
     run = _Run(models, teacher, explainers, split, top)
     for batch in user_batches(models.graph, everyone, "comparing reasons"):
         run.add(batch, torch.isin(batch, ranked))
+        if steering:
+            run.add_steered(batch, steering)
     return Measurements(kind, names, len(everyone), len(ranked), run.table(), run.cases())
+
+
+def compare(
+    models: Models,
+    teacher: str,
+    explainers: Mapping[str, Explainer],
+    users: Tensor,
+    split: Split = "test",
+) -> pd.DataFrame:
+    """Measure only the reasons, of explainers that need not be stored; "occlusion" is one."""
+    run = _Run(models, teacher, explainers, split, 20)
+    for batch in user_batches(models.graph, users, "comparing reasons"):
+        run.add(batch, torch.zeros_like(batch, dtype=torch.bool))
+    return run.table()
+
+
+def unprobed(name: str, probed: str | None = None) -> str:
+    """Name an explainer's rows on the pairs that `probed`, by default itself, never asked about."""
+    return f"{name} on pairs not probed by {probed or name}"
 
 
 def faithfulness(own: Reasons | None, given: Reasons) -> dict[str, Tensor]:
@@ -119,8 +145,15 @@ class _Run:
         self._accuracy(users, scores, seen)
         self._explain(users, scores, seen, ranked)
         for name, explainer in self._explainers.items():
+            if isinstance(explainer, Probed):
+                self._explain(users, scores, seen, torch.zeros_like(ranked), name)
             if isinstance(explainer, Recommender) and ranked.any():
                 self._fidelity(name, explainer, users[ranked], scores[ranked], seen[ranked])
+
+    def add_steered(self, users: Tensor, steering: Steering) -> None:
+        scores, closed, _ = steering.rank(self._teacher, users, self._split)
+        best = top_items(scores, closed, self._top)
+        self._record(WITH_FEEDBACK, users, accuracy(self._dataset, self._split, users, best))
 
     def _accuracy(self, users: Tensor, scores: Tensor, seen: Tensor) -> None:
         floor = scores_of(self._popularity, self._graph, users)
@@ -133,10 +166,19 @@ class _Run:
             CHANCE, users, by_chance((~seen).sum(1), known, held_out.counts[users], self._top)
         )
 
-    def _explain(self, users: Tensor, scores: Tensor, seen: Tensor, ranked: Tensor) -> None:
-        failures = Failures(self._dataset, self._split, users, scores)
-        self._cases.append(torch.stack([failures.users, failures.items, failures.ranks]))
-        best = top_items(scores, seen, max(self._top, FAILURE_TOP))
+    def _explain(
+        self, users: Tensor, scores: Tensor, seen: Tensor, ranked: Tensor, probed: str | None = None
+    ) -> None:
+        """Given a `probed` student, rate it and occlusion on the best items that it never read."""
+        skipped, explainers = torch.zeros_like(seen), self._explainers
+        if probed:
+            read = cast(Probed, explainers[probed]).probed_items(users)
+            skipped[(read >= 0).nonzero()[:, 0], read[read >= 0]] = True
+            explainers = {name: explainers[name] for name in (probed, "occlusion")}
+        failures = Failures(self._dataset, self._split, users, scores, skipped)
+        if not probed:
+            self._cases.append(torch.stack([failures.users, failures.items, failures.ranks]))
+        best = top_items(scores, seen | skipped, max(self._top, FAILURE_TOP))
         owner, place = (best >= 0).nonzero(as_tuple=True)
         pairs, failed = (
             torch.stack([users[owner], best[owner, place]]),
@@ -146,21 +188,23 @@ class _Run:
         k = AAO_ASPECTS if kind == "aspects" else 1
         if kind:
             own = self._teacher.explain(*pairs, k)
+        if own is not None and not probed:
             self._record(self._name, pairs[0, listed], {"coverage": own.present[listed, 0]})
 
-        for name, explainer in self._explainers.items():
+        for name, explainer in explainers.items():
+            label = unprobed(name, probed) if probed else name
             # Occlusion of paths takes several searches for each pair.
             counted = listed & ranked[owner] if (name, kind) == ("occlusion", "paths") else listed
             asked = counted | failed
             reasons = explainer.explain(pairs[0, asked], pairs[1, asked], k)
             rated = reasons[counted[asked]]
             values = faithfulness(None if own is None else own[counted], rated)
-            self._record(name, pairs[0, counted], values | {"coverage": rated.present[:, 0]})
+            self._record(label, pairs[0, counted], values | {"coverage": rated.present[:, 0]})
             if type(reasons) is type(own):
                 falls = failures.falls(self._teacher, reasons[failed[asked]])
-                self._record(name, failures.users, {"apc": falls, "fell": falls > 0})
-                self._reasons.setdefault(name, []).append(reasons[failed[asked]])
-                self._falls.setdefault(name, []).append(falls)
+                self._record(label, failures.users, {"apc": falls, "fell": falls > 0})
+                self._reasons.setdefault(label, []).append(reasons[failed[asked]])
+                self._falls.setdefault(label, []).append(falls)
 
     def _fidelity(
         self, name: str, student: Recommender, users: Tensor, teacher: Tensor, seen: Tensor
@@ -187,7 +231,6 @@ class _Run:
 
     def cases(self) -> Cases:
         users, items, ranks = torch.cat(self._cases, 1)
-        reasons = {name: parts[0].cat(parts) for name, parts in self._reasons.items()}
-        return Cases(
-            users, items, ranks, reasons, {n: torch.cat(f) for n, f in self._falls.items()}
-        )
+        names = [name for name in self._explainers if name in self._reasons]
+        reasons = {name: self._reasons[name][0].cat(self._reasons[name]) for name in names}
+        return Cases(users, items, ranks, reasons, {n: torch.cat(self._falls[n]) for n in names})

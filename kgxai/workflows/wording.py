@@ -24,6 +24,7 @@ from kgxai.graphs.schema import REVERSE_PREFIX
 
 NO_PATH = "No reason: the explainer finds no path from this user to it."
 NO_ASPECT = "No reason: the explainer finds no aspect that links this user to it."
+HIDDEN = "Hidden: the user dislikes it, so it is in none of their lists."
 
 _VAGUE_TYPES = {"entity", "node", "thing", "attribute", ITEM, USER}
 _AGENTS = {
@@ -52,6 +53,16 @@ _NOT_IN_A_NOUN = {
 
 
 @dataclass(frozen=True)
+class Effect:
+    """What the teacher did when one reason was masked, for that item alone."""
+
+    rank_before: int
+    rank_after: int
+    score_change: float
+    text: str
+
+
+@dataclass(frozen=True)
 class PathReason:
     """One path from a user to an item. `weight` is its share of the pair's explanation."""
 
@@ -59,6 +70,8 @@ class PathReason:
     relations: list[str]
     weight: float
     text: str
+    estimate: bool = True
+    effect: Effect | None = None
 
 
 @dataclass(frozen=True)
@@ -69,6 +82,8 @@ class AspectReason:
     name: str
     weight: float
     text: str
+    estimate: bool = True
+    effect: Effect | None = None
 
 
 Reason = AspectReason | PathReason
@@ -76,6 +91,29 @@ Reason = AspectReason | PathReason
 
 def no_reason(reasons: Reasons) -> str:
     return NO_PATH if isinstance(reasons, PathReasons) else NO_ASPECT
+
+
+def ordinal(rank: int) -> str:
+    """Spell a place.
+
+    >>> [ordinal(rank) for rank in (1, 2, 11, 41, 1013)]
+    ['1st', '2nd', '11th', '41st', '1,013th']
+    """
+    ending = {1: "st", 2: "nd", 3: "rd"}.get(rank % 10, "th")
+    return f"{rank:,}{'th' if 11 <= rank % 100 <= 13 else ending}"
+
+
+def called(node: Node) -> str:
+    """An item or an aspect goes by its name, unless that is a bare number."""
+    plain = node.type in (ITEM, ASPECT) and not node.name.isdigit()
+    return node.name if plain else f"{node.type.replace('_', ' ')} {node.name}"
+
+
+def inner_nodes(reason: Reason) -> list[Node]:
+    """Return the nodes that masking the whole reason hides."""
+    if isinstance(reason, PathReason):
+        return reason.nodes[1:-1]
+    return [Node(ASPECT, reason.aspect, reason.name)]
 
 
 class Wording:
@@ -108,9 +146,7 @@ class Wording:
             theirs = (
                 "praise it" if sentiment > 0 else "fault it" if sentiment else "are mixed on it"
             )
-        # A number alone would not read as the name of an aspect.
-        called = f"aspect {node.name}" if node.name.isdigit() else node.name
-        text = f"Because of {called}: you {mine} about it, and this item's reviews {theirs}."
+        text = f"Because of {called(node)}: you {mine} about it, and this item's reviews {theirs}."
         return AspectReason(node.id, node.name, weight, text)
 
     @cached_property

@@ -3,6 +3,7 @@
     workspace.json                        the format version, and which graph is current
     graphs/<hash>/                        a graph and its held-out rows; never changed in place
     models/<fingerprint>/<name>.safetensors
+    feedback.parquet                      dislikes, by people's IDs; no rebuild touches it
     experiments/<name>/                   an experiment's own workspaces, results and tables
     .kgxai/                               locks, and files on their way in
 
@@ -63,15 +64,11 @@ class Workspace:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         self._own = self.path / ".kgxai"
+        self._write_lock = FileLock(self._own / "workspace.lock")
 
     def load_dataset(self) -> Dataset:
         while True:
-            stored = self._manifest().graph
-            if stored is None:
-                raise WorkspaceError(
-                    f"{self.path} holds no graph; run `kgxai build-graph` first, "
-                    "or name another workspace with -w"
-                )
+            stored = self._stored_graph()
             try:
                 return formats.dataset_from(self._read_graph(stored))
             except _Damaged:
@@ -89,7 +86,7 @@ class Workspace:
             test=formats.digest(dataset.tables["test"].to_csv(lineterminator="\n").encode()),
             files=hashes,
         )
-        with self._writing():
+        with self.writing():
             before = self._manifest_to_replace(force)
             old = before.graph
             if old and not force and (old.fingerprint, old.test) != (new.fingerprint, new.test):
@@ -141,7 +138,7 @@ class Workspace:
 
     def store_model(self, record: ModelRecord, tensors: dict[str, Tensor]) -> None:
         content = formats.model_file(record, tensors)
-        with self._writing():
+        with self.writing():
             self._manifest_of(record.graph)
             self._put(self._model_file(record.model, record.graph), content)
 
@@ -151,14 +148,23 @@ class Workspace:
         return self.path / "experiments" / (name.strip(". ") or "unnamed")
 
     def store_file(self, file: Path, content: bytes) -> None:
-        with self._writing():
+        with self.writing():
             self._put(file, content)
+
+    def writing(self) -> FileLock:
+        """Return the lock for any change. The thread that holds it may take it again."""
+        self._own.mkdir(parents=True, exist_ok=True)
+        return self._write_lock
+
+    def feedback_file(self) -> Path:
+        self._stored_graph()
+        return self.path / "feedback.parquet"
 
     def last_distilled(self) -> tuple[str, str] | None:
         return self._manifest().last
 
     def remember_distilled(self, teacher: str, explainer: str, graph: str) -> None:
-        with self._writing():
+        with self.writing():
             manifest = self._manifest_of(graph)
             self._put_manifest(manifest.model_copy(update={"last": (teacher, explainer)}))
 
@@ -180,9 +186,6 @@ class Workspace:
         self._own.mkdir(parents=True, exist_ok=True)
         return FileLock(self._own / f"{name}.lock")
 
-    def _writing(self) -> FileLock:
-        return self._lock("workspace")
-
     def _model_file(self, key: str, graph: str) -> Path:
         return self.path / "models" / graph / f"{key}.safetensors"
 
@@ -203,6 +206,14 @@ class Workspace:
             return _Manifest(format=FORMAT, graph=None)
         except (ValueError, KeyError, TypeError):
             raise _Damaged(file, "is not as kgxai wrote it") from None
+
+    def _stored_graph(self) -> _StoredGraph:
+        if (stored := self._manifest().graph) is None:
+            raise WorkspaceError(
+                f"{self.path} holds no graph; run `kgxai build-graph` first, "
+                "or name another workspace with -w"
+            )
+        return stored
 
     def _manifest_to_replace(self, force: bool) -> _Manifest:
         try:

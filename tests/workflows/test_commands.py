@@ -55,7 +55,7 @@ def test_evaluate_puts_the_student_above_random_and_random_at_chance(trained):
     assert random["spearman"] == pytest.approx(0, abs=0.03)
     assert result["teacher"]["hr"] > 3 * result["popularity"]["hr"]
 
-    scrutiny = run_json("scrutinize", "-w", trained)
+    scrutiny = run_json("scrutinize", "--repaired-users", 2, "-w", trained)
     assert (scrutiny["apc"], scrutiny["random_apc"]) == (student["apc"], random["apc"])
     assert 300 * 2 < scrutiny["cases"] == result["cases"] < 300 * 3
 
@@ -75,24 +75,8 @@ def test_an_explainer_with_no_reasons_has_an_apc_of_exactly_zero(trained, monkey
         return reasons
 
     monkeypatch.setattr(RandomPaths, "explain", nothing)
-    result = kgxai.scrutinize(by="random", workspace=trained)
+    result = kgxai.scrutinize(by="random", repaired_users=1, workspace=trained)
     assert (result.apc, result.fell, result.without_reason) == (0, 0, result.cases)
-
-
-@pytest.mark.parametrize("scope", ["item", "user"])
-def test_a_dislike_moves_its_item_down_and_stores_nothing(trained, scope):
-    case = kgxai.scrutinize(users=100, workspace=trained).largest_falls[0]
-    pair = "--user", case.user, "--item", case.item, "-w", trained
-    result = run_json("scrutinize", *pair, "--scope", scope)
-
-    assert result["rank_before"] == case.rank_before < result["rank_after"]
-    assert [reason["text"] for reason in result["masked"]] == [case.masked[0].text]
-    before, after = ([node["id"] for node in result[when]] for when in ("before", "after"))
-    assert before[case.rank_before - 1] == case.item != after[case.rank_before - 1]
-    if scope == "item":
-        assert [item for item in before if item != case.item] == after[:9]
-    assert run_json("explain", *pair)[0]["rank"] == case.rank_before
-    assert f"falls from place {case.rank_before}" in run("scrutinize", *pair).stdout
 
 
 @pytest.mark.parametrize(
@@ -118,6 +102,21 @@ def test_a_dislike_moves_its_item_down_and_stores_nothing(trained, scope):
         ("train kprn", "kgxai distill"),
         ("scrutinize --teacher transe", "a teacher that can be masked: efm, a2cf, pgpr, cafe"),
         ("scrutinize --user u001", "both --user and --item"),
+        ("scrutinize --apply", "both --user and --item"),
+        ("scrutinize --user u001 --item p001 --top 0", "`top` must be at least 1"),
+        ("scrutinize --user u001 --item p001 --teacher transe", "add --hide"),
+        ("scrutinize --user u001 --item p001 --by ham", "use --by kprn"),
+        ("explain --user u001 --teacher transe --verify", "cannot be masked"),
+        ("explain --user u001 --by ham --verify", "only paths can be masked in pgpr"),
+        ("distill --teacher popularity --probes 5", "leave out --probes"),
+        ("distill --teacher pgpr --student ham --probes 5", "use --student kprn"),
+        ("distill --teacher pgpr --probes 5 --vanilla", "give --vanilla or --probes"),
+        ("distill --teacher pgpr --student counter --probes 5", "has no probed form"),
+        ("distill --teacher pgpr --probes 201", "less than or equal to 200"),
+        ("recommend", "either --user"),
+        ("feedback undo", "nothing was undone"),
+        ("feedback undo --item p001", "give a dislike's number"),
+        ("feedback import nowhere.csv", "does not exist"),
         ("build-graph nowhere", "nowhere does not exist"),
         ("build-graph --set test=1.5", "a share below 1 or a whole number"),
     ],

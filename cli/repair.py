@@ -1,0 +1,57 @@
+"""Showing one dislike and its repair."""
+
+from itertools import zip_longest
+from typing import TYPE_CHECKING
+
+from kgxai.cli.output import labelled, print_table, say
+
+if TYPE_CHECKING:
+    from kgxai.workflows.repair.pair import Repair
+
+
+def show_repair(result: "Repair") -> None:
+    from kgxai.workflows.wording import called, inner_nodes
+
+    say(f"User {result.user} does not want {labelled(result.name, result.item)}.", bold=True)
+    for reason in result.masked:
+        hidden = [called(node) for node in inner_nodes(reason) if node in result.masked_nodes]
+        say(f"  Masked: {' and '.join(hidden)}")
+        say(f"          {reason.text}")
+    say(f"  {_outcome(result)}")
+    if result.before != result.after:
+        say()
+        names = [
+            [f"{node.name} <" if node.id == result.item else node.name for node in listed]
+            for listed in (result.before, result.after)
+        ]
+        rows = enumerate(zip_longest(*names, fillvalue=""), 1)
+        print_table(["", "before", "after"], [[n, *row] for n, row in rows], left=3)
+
+
+def show_storing(result: "Repair") -> None:
+    if result.stored is not None:
+        say(f"Stored as dislike {result.stored}; `kgxai feedback undo {result.stored}` removes it.")
+    elif result.outcome in ("repaired", "hidden"):
+        say("Nothing was stored. Add --apply to keep this.")
+    elif result.outcome == "no_small_set":
+        say("Nothing was changed. Add --hide --apply to hide the item from this user.")
+    else:
+        say("Nothing was changed.")
+
+
+def _outcome(result: "Repair") -> str:
+    from kgxai.workflows.wording import ordinal
+
+    top, before, after = result.top, result.rank_before, result.rank_after
+    if result.outcome == "already_disliked":
+        return "They already dislike it. To change how, undo it first with `kgxai feedback undo`."
+    if before is None:
+        return "It is not recommended to them: they already have it."
+    if result.outcome == "not_recommended":
+        return f"It is not recommended to them: it is {ordinal(before)}, outside their top {top}."
+    if result.outcome == "repaired" and after is not None:
+        return f"It falls from {ordinal(before)} to {ordinal(after)}."
+    failed = f"No small set of reasons was found that takes it out of the top {top}"
+    return (
+        f"{failed}, so it is hidden." if after is None else f"{failed}; it stays {ordinal(before)}."
+    )

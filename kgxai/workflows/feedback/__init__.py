@@ -1,0 +1,1 @@
+"""Dislikes that are stored, and the rankings that honour them."""

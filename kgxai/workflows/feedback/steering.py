@@ -1,0 +1,92 @@
+"""What stored dislikes do to a ranking and to its reasons."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from kgxai.core.dataset import Dataset, Split
+from kgxai.core.protocols import Explainer, Maskable, Recommender
+from kgxai.core.ranking import ranks_of, scores_of
+from kgxai.core.reasons import Reasons
+from kgxai.graphs import ALL_ITEMS, ITEM, USER, Graph, Mask, Node
+from kgxai.graphs.csr import padded_rows
+from kgxai.graphs.segments import matches
+from kgxai.workflows.feedback.store import Dislike
+
+# How far down an explainer's list to look for reasons that are not masked, and for how many pairs.
+_CANDIDATES, _PAIRS = 1000, 256
+
+
+class Ranking(NamedTuple):
+    scores: Tensor  # [users, items] under the masks
+    closed: Tensor  # [users, items] never listed: the user has the item, or it is hidden
+    disliked: Tensor  # [users, items]
+
+
+class Steering:
+    """Dislikes as rows of today's graph. Users, items and nodes that it lacks are passed over.
+
+    A mask was found for one teacher and one list. Retraining, or another dislike, can bring its
+    item back, and the item is then hidden.
+    """
+
+    def __init__(self, dataset: Dataset, dislikes: Sequence[Dislike]) -> None:
+        self._dataset, graph = dataset, dataset.graph
+        users = graph.ids[USER].find([dislike.user for dislike in dislikes])
+        items = graph.ids[ITEM].find([dislike.item for dislike in dislikes])
+        everywhere = torch.tensor([d.scope == "user" for d in dislikes], dtype=torch.bool)
+        tops = [graph.num_items if d.hidden else min(d.top, graph.num_items) for d in dislikes]
+        known = torch.stack([users, items, torch.tensor(tops).long()])[
+            :, (users >= 0) & (items >= 0)
+        ]
+        self._users, self._items, self._tops = known.to(graph.device)
+
+        entry = torch.repeat_interleave(
+            torch.tensor([len(d.masked_nodes) for d in dislikes]).long()
+        )
+        nodes = _numbers(graph, [node for dislike in dislikes for node in dislike.masked_nodes])
+        fit = ((users >= 0) & (everywhere | (items >= 0)))[entry] & (nodes >= 0)
+        columns = users[entry], items.masked_fill(everywhere, ALL_ITEMS)[entry], nodes
+        self.mask = Mask(*(column[fit].to(graph.device) for column in columns))
+
+    def rank(self, teacher: Recommender, users: Tensor, split: Split = "test") -> Ranking:
+        if isinstance(teacher, Maskable):
+            teacher = teacher.masked(self.mask)
+        scores = scores_of(teacher, self._dataset.graph, users)
+        closed = self._dataset.seen(users, split)
+        entries, counts = matches(self._users, users)
+        owner, items = torch.repeat_interleave(counts), self._items[entries]
+        disliked = torch.zeros_like(closed)
+        disliked[owner, items] = True
+        # Disliked items do not count as rivals: they could not keep one another out.
+        rows, row = owner.unique(return_inverse=True)
+        table = padded_rows(row, items, len(rows))
+        ranks = ranks_of(scores[rows], (closed | disliked)[rows], table)[table >= 0]
+        back = ranks <= self._tops[entries]
+        closed[owner[back], items[back]] = True
+        return Ranking(scores, closed, disliked)
+
+    def explain(self, explainer: Explainer, users: Tensor, items: Tensor, k: int) -> Reasons:
+        """Return each pair's best reasons among those that are not masked."""
+        blocked = self.mask.blocked(users, items)
+        steered = (blocked >= 0).any(1)
+        if not steered.any():
+            return explainer.explain(users, items, k)
+        free, rows = (~steered).nonzero()[:, 0], steered.nonzero()[:, 0]
+        parts = [explainer.explain(users[free], items[free], k)] + [
+            explainer.explain(users[part], items[part], _CANDIDATES).avoiding(blocked[part], k)
+            for part in rows.split(_PAIRS)
+        ]
+        return parts[0].cat(parts)[torch.cat([free, rows]).argsort()]  # type: ignore[arg-type]
+
+
+def _numbers(graph: Graph, nodes: Sequence[Node]) -> Tensor:
+    """Return each node's number, or -1."""
+    numbers = torch.full((len(nodes),), -1)
+    for kind in {node.type for node in nodes} & set(graph.ids):
+        places = [place for place, node in enumerate(nodes) if node.type == kind]
+        rows = graph.ids[kind].find([nodes[place].id for place in places])
+        numbers[places] = torch.where(rows < 0, -1, rows + graph.start[kind])
+    return numbers

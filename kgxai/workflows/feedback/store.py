@@ -1,0 +1,105 @@
+"""The table of dislikes. It holds people's IDs, so it outlives any graph and any model."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from kgxai.errors import WorkspaceError
+from kgxai.graphs import Node
+from kgxai.workflows.workspace import Workspace
+
+Scope = Literal["item", "user"]
+SCOPES = ("item", "user")
+
+_NODE = pa.struct([(name, pa.string()) for name in ("type", "id", "name")])
+_SCHEMA = pa.schema(
+    [
+        ("number", pa.int64()),
+        *((name, pa.string()) for name in ("user", "item", "name", "scope")),
+        ("top", pa.int64()),
+        ("masked_nodes", pa.list_(pa.field("element", _NODE))),
+        ("hidden", pa.bool_()),
+        ("teacher", pa.string()),
+        ("time", pa.string()),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Dislike:
+    """`item` stays out of the user's `top`. A `hidden` one is in no list at all.
+
+    `teacher` is the one in which the mask was found. `number` is 0 until the dislike is stored.
+    """
+
+    number: int
+    user: str
+    item: str
+    name: str
+    scope: Scope
+    top: int
+    masked_nodes: list[Node]
+    hidden: bool
+    teacher: str
+    time: str
+
+
+class FeedbackStore:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def read(self, user: str | None = None) -> list[Dislike]:
+        """Return the dislikes of one user or of all, oldest first."""
+        table = self._table()
+        return _dislikes(table if user is None else table.filter(pc.field("user") == user))
+
+    def add(self, dislikes: Sequence[Dislike]) -> list[Dislike]:
+        """Store, in one step, those whose user and item no other command has stored meanwhile."""
+        with self._workspace.writing():
+            table = self._table()
+            taken = set(zip(table["user"].to_pylist(), table["item"].to_pylist(), strict=True))
+            new = [dislike for dislike in dislikes if (dislike.user, dislike.item) not in taken]
+            first = (pc.max(table["number"]).as_py() or 0) + 1
+            new = [replace(dislike, number=n) for n, dislike in enumerate(new, first)]
+            if new:
+                rows = pa.Table.from_pylist([asdict(dislike) for dislike in new], _SCHEMA)
+                self._write(pa.concat_tables([table, rows]))
+        return new
+
+    def remove(self, dislikes: Collection[Dislike]) -> None:
+        # By user and item, as a number may have been given anew since they were read.
+        gone = {(dislike.user, dislike.item) for dislike in dislikes}
+        with self._workspace.writing():
+            table = self._table()
+            pairs = zip(table["user"].to_pylist(), table["item"].to_pylist(), strict=True)
+            self._write(table.filter(pa.array([pair not in gone for pair in pairs], pa.bool_())))
+
+    def _table(self) -> pa.Table:
+        file = self._workspace.feedback_file()
+        if not file.exists():
+            return _SCHEMA.empty_table()
+        content = pa.BufferReader(file.read_bytes())
+        try:
+            table = pq.read_table(content, page_checksum_verification=True, use_threads=False)
+            return table.cast(_SCHEMA)
+        except (pa.ArrowException, OSError, ValueError) as error:
+            raise WorkspaceError(
+                f"{file} is damaged ({str(error).splitlines()[0]}); restore it from a copy, or "
+                "move it away to go on without the dislikes in it"
+            ) from None
+
+    def _write(self, table: pa.Table) -> None:
+        sink = pa.BufferOutputStream()
+        pq.write_table(table, sink, write_page_checksum=True)
+        self._workspace.store_file(self._workspace.feedback_file(), sink.getvalue().to_pybytes())
+
+
+def _dislikes(table: pa.Table) -> list[Dislike]:
+    return [
+        Dislike(**row | {"masked_nodes": [Node(**node) for node in row["masked_nodes"]]})
+        for row in table.to_pylist()
+    ]

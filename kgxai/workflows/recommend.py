@@ -1,0 +1,92 @@
+"""`kgxai recommend`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from kgxai.core.ranking import top_items, user_batches
+from kgxai.workflows.feedback.steering import Ranking, Steering
+from kgxai.workflows.feedback.store import FeedbackStore
+from kgxai.workflows.lookup import check_positive, user_row
+from kgxai.workflows.models import Models, WorkspacePath
+from kgxai.workflows.registry import DEFAULT_WORKSPACE
+from kgxai.workflows.wording import Wording
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    """`rank` and `score` are the teacher's, under the stored feedback."""
+
+    user: str
+    item: str
+    name: str
+    rank: int
+    score: float
+
+
+def recommend(
+    user: str,
+    *,
+    teacher: str | None = None,
+    top: int = 20,
+    workspace: WorkspacePath = DEFAULT_WORKSPACE,
+    seed: int = 0,
+    device: str = "auto",
+) -> list[Recommendation]:
+    """Return the teacher's `top` items for one user, with their dislikes honoured."""
+    check_positive(top=top)
+    return list(_recommend(Models(workspace, seed=seed, device=device), teacher, user, top))
+
+
+def recommend_all(
+    *,
+    teacher: str | None = None,
+    top: int = 20,
+    workspace: WorkspacePath = DEFAULT_WORKSPACE,
+    seed: int = 0,
+    device: str = "auto",
+) -> Iterator[Recommendation]:
+    """Return every user's `top` items, a batch of users at a time."""
+    check_positive(top=top)
+    return _recommend(Models(workspace, seed=seed, device=device), teacher, None, top)
+
+
+def audience(models: Models, user: str | None) -> tuple[Tensor, Steering]:
+    """Return the rows of one user or of all, and their stored dislikes."""
+    users = torch.arange(models.graph.num_users) if user is None else user_row(models.dataset, user)
+    dislikes = FeedbackStore(models.workspace).read(None if user is None else str(user))
+    return users, Steering(models.dataset, dislikes)
+
+
+def recommendations(
+    wording: Wording, users: Tensor, ranking: Ranking, items: Tensor, ranks: Tensor
+) -> Iterator[Recommendation]:
+    """Yield a row for each of [users, k] items that is not padding."""
+    owner, listed = (items >= 0).nonzero()[:, 0], items[items >= 0]
+    columns = users[owner], listed, ranks[items >= 0], ranking.scores[owner, listed]
+    for user, row, rank, score in zip(*(column.tolist() for column in columns), strict=True):
+        item = wording.item(row)
+        yield Recommendation(wording.node(user).id, item.id, item.name, rank, score)
+
+
+def best_of(ranking: Ranking, top: int) -> tuple[Tensor, Tensor]:
+    """Return each user's best items, and their ranks."""
+    items = top_items(ranking.scores, ranking.closed, top)
+    return items, torch.arange(1, items.shape[1] + 1, device=items.device).expand_as(items)
+
+
+def _recommend(
+    models: Models, teacher: str | None, user: str | None, top: int
+) -> Iterator[Recommendation]:
+    # Outside the generator, so that training and its errors come before any output.
+    everyone, steering = audience(models, user)
+    recommender, wording = models.teacher(models.names(teacher, None)[0]), Wording(models.dataset)
+
+    def rows(users: Tensor) -> Iterator[Recommendation]:
+        ranking = steering.rank(recommender, users)
+        return recommendations(wording, users, ranking, *best_of(ranking, top))
+
+    task = "recommending" if user is None else None
+    return (row for users in user_batches(models.graph, everyone, task) for row in rows(users))
