@@ -35,6 +35,8 @@ def show_storing(result: "Repair") -> None:
         say("Nothing was stored. Add --apply to keep this.")
     elif result.outcome == "no_small_set":
         say("Nothing was changed. Add --hide --apply to hide the item from this user.")
+        if result.scope == "user":
+            say("Its rivals may lose as much by the same mask; --scope item leaves them alone.")
     else:
         say("Nothing was changed.")
 

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 
 import kgxai
@@ -31,23 +32,23 @@ def dislike(workspace, user="u001", **options):
 
 
 @pytest.mark.parametrize("scope", ["item", "user"])
-@pytest.mark.parametrize("teacher", ["pgpr", "efm"])
+@pytest.mark.parametrize("teacher", ["pgpr", "a2cf"])
 def test_recommend_and_explain_honour_a_dislike_until_it_is_undone(copied, teacher, scope):
     names = {"teacher": teacher, "by": "raw", "workspace": copied}
     everyone = list(kgxai.recommend_all(teacher=teacher, top=5, workspace=copied))
-    repair = dislike(scope=scope, **names)
+    repair = dislike(user="u003", scope=scope, **names)
 
-    after, rows = [node.id for node in repair.after], kgxai.explain("u001", top=5, **names)
-    assert listed(copied, teacher=teacher, top=5) == after == [row.item for row in rows]
-    (row,) = kgxai.explain("u001", repair.item, verify=True, **names)
+    after, rows = [node.id for node in repair.after], kgxai.explain("u003", top=5, **names)
+    assert listed(copied, "u003", teacher=teacher, top=5) == after == [row.item for row in rows]
+    (row,) = kgxai.explain("u003", repair.item, verify=True, **names)
     assert row.rank == repair.rank_after > 5
     for shown in [row, *rows] if scope == "user" else [row]:
         assert not {n for r in shown.reasons for n in inner_nodes(r)} & set(repair.masked_nodes)
     now = list(kgxai.recommend_all(teacher=teacher, top=5, workspace=copied))
-    assert [row.item for row in now if row.user == "u001"] == after
-    assert {a.user for a, b in zip(now, everyone, strict=True) if a.item != b.item} == {"u001"}
+    assert [row.item for row in now if row.user == "u003"] == after
+    assert {a.user for a, b in zip(now, everyone, strict=True) if a.item != b.item} == {"u003"}
     every = kgxai.explain_all(top=5, **names)
-    assert [row.text for row in every if row.user == "u001"] == [row.text for row in rows]
+    assert [row.text for row in every if row.user == "u003"] == [row.text for row in rows]
 
     assert [d.masked_nodes for d in kgxai.undo_feedback(workspace=copied)] == [repair.masked_nodes]
     assert list(kgxai.recommend_all(teacher=teacher, top=5, workspace=copied)) == everyone
@@ -207,16 +208,15 @@ def test_writers_at_the_same_time_lose_nothing_and_store_nothing_twice(small):
     assert [d.number for d in kgxai.list_feedback(workspace=small)] == list(range(1, 13))
 
 
-def test_damage_anywhere_in_the_file_is_refused_or_harmless(small):
-    entry = replace(HIDDEN, masked_nodes=[Node("brand", "Acme", "Acme")])
+def test_damage_anywhere_in_the_file_is_refused(small):
+    entry = replace(HIDDEN, name="checksum " + "0" * 16, masked_nodes=[Node("brand", "7", "7")])
     stored, file = FeedbackStore(Workspace(small)).add([entry]), small / "feedback.parquet"
-    whole, refused = file.read_bytes(), 0
-    for place in range(0, len(whole), 7):
+    assert kgxai.list_feedback(workspace=small) == stored
+    assert pd.read_parquet(file)["item"].tolist() == ["p001"]
+    whole = file.read_bytes()
+    for place in range(0, len(whole), 23):
         file.write_bytes(whole[:place] + bytes([whole[place] ^ 4]) + whole[place + 1 :])
-        try:
-            assert kgxai.list_feedback(workspace=small) == stored
-        except kgxai.KgxaiError:
-            refused += 1
-    assert refused > 20
+        with pytest.raises(kgxai.KgxaiError, match="is damaged"):
+            kgxai.list_feedback(workspace=small)
     file.write_bytes(whole[:-9])
     assert "is damaged" in run("recommend", "--all", "--teacher", "popularity", "-w", small).stderr

@@ -10,11 +10,16 @@ import pyarrow.parquet as pq
 
 from kgxai.errors import WorkspaceError
 from kgxai.graphs import Node
+from kgxai.workflows.formats import digest
 from kgxai.workflows.workspace import Workspace
 
 Scope = Literal["item", "user"]
 SCOPES = ("item", "user")
 
+# Parquet's own checksums leave out the footer. So the footer holds a hash of the whole file, taken
+# while zeros stood in its place.
+_MARK, _DIGITS = b"checksum ", 16
+_BLANK = _MARK + b"0" * _DIGITS
 _NODE = pa.struct([(name, pa.string()) for name in ("type", "id", "name")])
 _SCHEMA = pa.schema(
     [
@@ -82,20 +87,22 @@ class FeedbackStore:
         file = self._workspace.feedback_file()
         if not file.exists():
             return _SCHEMA.empty_table()
-        content = pa.BufferReader(file.read_bytes())
-        try:
-            table = pq.read_table(content, page_checksum_verification=True, use_threads=False)
-            return table.cast(_SCHEMA)
-        except (pa.ArrowException, OSError, ValueError) as error:
+        before, _, after = file.read_bytes().rpartition(_MARK)
+        content = before + _BLANK + after[_DIGITS:]
+        if digest(content).encode() != after[:_DIGITS]:
             raise WorkspaceError(
-                f"{file} is damaged ({str(error).splitlines()[0]}); restore it from a copy, or "
+                f"{file} is damaged: it does not match its checksum; restore it from a copy, or "
                 "move it away to go on without the dislikes in it"
-            ) from None
+            )
+        return pq.ParquetFile(pa.BufferReader(content)).read().cast(_SCHEMA)
 
     def _write(self, table: pa.Table) -> None:
         sink = pa.BufferOutputStream()
-        pq.write_table(table, sink, write_page_checksum=True)
-        self._workspace.store_file(self._workspace.feedback_file(), sink.getvalue().to_pybytes())
+        pq.write_table(table.replace_schema_metadata({"kgxai": _BLANK}), sink)
+        content = sink.getvalue().to_pybytes()
+        before, _, after = content.rpartition(_BLANK)
+        signed = before + _MARK + digest(content).encode() + after
+        self._workspace.store_file(self._workspace.feedback_file(), signed)
 
 
 def _dislikes(table: pa.Table) -> list[Dislike]:

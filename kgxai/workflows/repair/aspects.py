@@ -5,30 +5,39 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from kgxai.core.protocols import Maskable
+from kgxai.core.ranking import top_items
 from kgxai.core.reasons import AspectReasons
 from kgxai.graphs import ASPECT, Graph
 from kgxai.workflows.repair.goal import MOST_MASKED, Credit, Fix, Goal, credited
 
-# The aspects that cost the item most, and the sets of each size that grow. For all of a user's
-# items, each try is a whole ranking.
-_BREADTH = {"item": (24, 8), "user": (8, 1)}
+# The aspects that cost the item most, and the sets of each size that grow.
+_POOL, _BEAM = 24, {"item": 8, "user": 4}
+# At user scope, so many items past the list are scored again. An item that falls below `top` of
+# these is out, whatever the rest do.
+_RIVALS = 200
 
 
 def fix_aspects(graph: Graph, teacher: Maskable, goal: Goal, credit: Credit) -> Fix | None:
-    def changes(sets: Tensor) -> Tensor:
-        hidden = goal.blocked(pad(sets, (0, 0, 1, 0), value=-1))
-        change = teacher.score_change(goal.user, goal.item, hidden[None])[0]
+    def changes(items: Tensor, sets: Tensor) -> Tensor:
+        """Return [sets, items], on top of the standing mask."""
+        hidden = goal.blocked(pad(sets, (0, 0, 1, 0), value=-1)).expand(len(items), -1, -1)
+        change = teacher.score_change(goal.user.expand_as(items), items, hidden).T
         return change[1:] - change[0]
+
+    rivals = top_items(goal.scores, ~goal.rivals, goal.top + _RIVALS)[0]
+    if len(rivals := rivals[rivals >= 0]) < goal.top:
+        return None
 
     def leads(sets: Tensor) -> Tensor:
         if goal.scope == "item":
-            return goal.leads(goal.scores) + changes(sets)
-        return goal.leads(teacher.score(goal.user.repeat(len(sets)), goal.blocked(sets)))
+            return goal.leads(goal.scores) + changes(goal.item, sets)[:, 0]
+        items = torch.cat([goal.item, rivals])
+        scores = goal.scores[:, items] + changes(items, sets)
+        return scores[:, 0] - scores[:, 1:].topk(goal.top).values[:, -1]
 
     every = torch.arange(graph.num_aspects, device=graph.device) + graph.start[ASPECT]
-    losses = (-changes(every[:, None])).clamp(min=0)
-    count, width = _BREADTH[goal.scope]
-    pool = every[losses.topk(min(count, int(losses.count_nonzero()))).indices]
+    losses = (-changes(goal.item, every[:, None])[:, 0]).clamp(min=0)
+    pool = every[losses.topk(min(_POOL, int(losses.count_nonzero()))).indices]
     sets = pool[:, None]
     while len(sets) and sets.shape[1] <= MOST_MASKED:
         lead, order = leads(sets).sort(stable=True)
@@ -40,7 +49,7 @@ def fix_aspects(graph: Graph, teacher: Maskable, goal: Goal, credit: Credit) -> 
             return Fix(
                 AspectReasons(chosen.nodes, chosen.weights, losses.sum()[None]), chosen.interior
             )
-        sets = _grown(sets[order[:width]], pool)
+        sets = _grown(sets[order[: _BEAM[goal.scope]]], pool)
     return None
 
 

@@ -28,14 +28,10 @@ class Goal:
         """Add the standing nodes to each of [masks, width] rows."""
         return torch.cat([nodes, self.standing.expand(len(nodes), -1)], 1)
 
-    def bar(self, scores: Tensor) -> Tensor:
-        """Return the `top`-th rival's score in each row, or -inf if there are too few."""
-        best = scores.masked_fill(~self.rivals, -torch.inf).topk(min(self.top, scores.shape[1]))
-        return best.values[:, -1]
-
     def leads(self, scores: Tensor) -> Tensor:
-        """Return the item's lead over the bar, from [masks, items] scores. Below 0, it is out."""
-        return scores[:, self.item[0]] - self.bar(scores if self.scope == "user" else self.scores)
+        """Return the item's lead over its `top`-th rival, from [masks, items] scores."""
+        others = (scores if self.scope == "user" else self.scores).where(self.rivals, -torch.inf)
+        return scores[:, self.item[0]] - others.topk(min(self.top, others.shape[1])).values[:, -1]
 
 
 @dataclass(frozen=True)
