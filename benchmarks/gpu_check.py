@@ -11,6 +11,7 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable
+from typing import Any
 
 import torch
 
@@ -28,10 +29,10 @@ from kgxai.teachers.profile import path_counts
 from kgxai.teachers.transe import TransE, TransESettings
 
 _PAIRINGS = {
-    "pgpr": ["kprn", "kprn-vanilla"],
+    "pgpr": ["kprn", "kprn-vanilla", "kprn-probed"],
     "cafe": ["kprn", "prince", "counter"],
     "efm": ["ham", "sam", "ham-vanilla", "sam-vanilla", "prince", "counter"],
-    "a2cf": ["ham"],
+    "a2cf": ["anchored", "anchored-vanilla", "anchored-probed", "ham-probed"],
 }
 
 
@@ -88,7 +89,23 @@ def commands(device: torch.device, source: str | None) -> bool:
                 for metric in ("aao", "ngld", "fell", "spearman"):
                     values = getattr(row, metric), getattr(there.explainers[name], metric)
                     same &= _agree(f"{name}'s {metric} for {teacher}", *values)
+            same &= _feedback(teacher, workspace, device)
     return same
+
+
+def _feedback(teacher: str, workspace: str, device: torch.device) -> bool:
+    """A dislike that is stored on the device must be honoured there and on the CPU."""
+    there: dict[str, Any] = {"teacher": teacher, "workspace": workspace, "device": device.type}
+    first = next(kgxai.explain_all(top=1, verify=True, **there))
+    repair = kgxai.scrutinize_pair(first.user, first.item, top=3, hide=True, apply=True, **there)
+    lists = [
+        kgxai.explain(first.user, top=3, **there | {"device": name})
+        for name in (device.type, "cpu")
+    ]
+    kgxai.undo_feedback(workspace=workspace)
+    gone = all(row.item != first.item for rows in lists for row in rows)
+    print(f"  a dislike for {teacher}: {repair.outcome}{', but STILL LISTED' * (not gone)}")
+    return gone
 
 
 def _agree(title: str, on_cpu: float | None, on_device: float | None) -> bool:

@@ -39,6 +39,8 @@ def fewest_paths(teacher: Any, goal: Goal) -> int | None:
         left: dict[frozenset[int], int] = {}
         for mask, inner in zip(masks, paths.interior.tolist(), strict=True):
             standing = [frozenset(nodes) - {-1} for nodes in inner if nodes[0] >= 0]
+            if not standing:  # an item that is not reached has its lowest score
+                return None
             for cut in {*standing, *(frozenset([node]) for path in standing for node in path)}:
                 left[mask | cut] = sum(path.isdisjoint(cut) for path in standing)
         if not left:

@@ -93,10 +93,9 @@ def main() -> None:
             for job in (sizes, surveys)
         )
         fixable, fixed = size.notna().any(axis=1), size["repair"].notna()
-        print(
-            f"{len(size)} cases, {fixable.sum()} fixable; repaired {fixed.sum() / fixable.sum():.1%} "
-            f"of those, {(size['oracle'] < size['repair']).sum()} by more reasons than the oracle"
-        )
+        larger = (size["oracle"] < size["repair"]).sum()
+        print(f"{len(size)} cases, {fixable.sum()} fixable, {fixed.sum()} repaired")
+        print(f"{larger} repairs use more reasons than the oracle")
         print(table.groupby(["scope", "mask"], sort=False).mean().round(4).to_string(), flush=True)
 
 
