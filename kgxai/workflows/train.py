@@ -66,8 +66,8 @@ def distill(
     from the interactions alone. With `probes`, it also asks that many masked queries for each user.
     Settings are the student's; those of the teacher are named like `pgpr.epochs`.
     """
-    name = student = check_name("student", student or default_names(None, teacher, None)[1])
-    check_name("teacher", teacher)
+    default = default_names(None, teacher, None)[1]
+    name = student = check_name("student", student or default)
     if vanilla and probes:
         raise UsageError("a vanilla student has no teacher to probe; give --vanilla or --probes")
     if vanilla or (probes and not student.endswith(PROBED)):

@@ -21,7 +21,7 @@ from tests.helpers import BRIEF, TINY, Scores, run, run_json, write
 
 
 def sealed(teacher, asked):
-    """Return a teacher that has `score` and `masked` and nothing else. It counts its own queries."""
+    """Return a teacher that has `score` and `masked` and nothing else, and counts its queries."""
 
     class Sealed:
         __slots__ = ()

@@ -66,10 +66,10 @@ def test_a_teacher_alone_gets_a_student_of_its_kind_and_aspects_read_as_sentence
         f"Because of {aspect}: you wrote about it, and this item's reviews praise it."
     )
     pair = "--user", user, "--item", rows[0]["item"], "--teacher", "efm", "-w", everything
-    repair = run_json("scrutinize", *pair)
-    assert repair["masked"] == rows[0]["reasons"][:1]
+    repair = run_json("scrutinize", *pair, "--top", 1)
+    assert [reason["aspect"] for reason in repair["masked"]] == [aspect]
     assert repair["rank_before"] == 1 < repair["rank_after"]
-    assert aspect in run("scrutinize", *pair).stdout
+    assert aspect in run("scrutinize", *pair, "--top", 1).stdout
     assert aspect in run("explain", *pair).stdout
 
 
