@@ -35,6 +35,8 @@ _CELLS = {"cpu": 2**18, "cuda": 2**24}
 # The reference's weights on the guesses at a cell.
 _SMOOTH = (0.15, 0.3, 0.3, 0.1, 0.15, 0, 0)
 _FLOOR = 1e-6
+# So many users train without their own vector, as one who was never probed has none.
+_UNKNOWN_USERS = 0.15
 
 
 class AnchoredSettings(TrainingSettings):
@@ -56,6 +58,7 @@ class _Side(nn.Module):
     def __init__(self, graph: Graph, side: End, settings: AnchoredSettings) -> None:
         super().__init__()
         self.anchors, self.settings = Anchors(graph, side), settings
+        self._unknown = _UNKNOWN_USERS * (side == "head")
         self.mix = nn.Parameter(torch.zeros(GUESSES))
         self.inner = nn.Linear(FEATURES - 1, settings.hidden)
         self.out = nn.Linear(settings.hidden, 1)
@@ -79,7 +82,10 @@ class _Side(nn.Module):
         filled = torch.where(own > 0, own, 0.2 + 0.8 * alike).log()
         smooth = (features[..., :GUESSES] @ features.new_tensor(_SMOOTH) + _FLOOR).log()
         reference = filled.lerp(smooth, settings.smooth)
-        personal = embedding(rows, self.rows) @ embedding(aspects, self.aspects).mT
+        vectors = embedding(rows, self.rows)
+        if self.training:
+            vectors = vectors * (torch.rand_like(vectors[..., :1]) >= self._unknown)
+        personal = vectors @ embedding(aspects, self.aspects).mT
         return reference.lerp(self.fit(features), settings.trust) + personal
 
 

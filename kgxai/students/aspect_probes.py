@@ -2,7 +2,8 @@
 
 A probe masks one aspect for one user. It goes where the student expects the largest loss of score,
 since an error there would reach the top of a list of reasons. The student's terms are then fitted
-to the answers, and the next round is chosen by what it has learnt.
+to the answers, and the next round is chosen by what it has learnt. The answers are kept too: a loss
+that was measured is not estimated.
 """
 
 from collections.abc import Callable, Iterator
@@ -49,6 +50,8 @@ class SoftProbeSettings(AspectProbeSettings):
 
 class ProbedAspects(nn.Module):
     probed: Tensor  # [users, top] the items whose scores were read, padded with -1
+    asked: Tensor  # [users, probes] the aspects that were masked
+    losses: Tensor  # [users, top, probes] as in `_Probes`
 
     def __init__(
         self, graph: Graph, settings: AspectProbeSettings, student: Anchored | AspectWalk
@@ -58,19 +61,38 @@ class ProbedAspects(nn.Module):
         self.student = type(student)(graph, student.settings)  # type: ignore[arg-type]
         self.student.load_state_dict(student.state_dict())
         top = min(settings.top, graph.num_items)
+        count = min(settings.probes, graph.num_aspects * (top if settings.reads == "item" else 1))
         self.register_buffer("probed", torch.full((graph.num_users, top), -1, dtype=torch.int32))
+        self.register_buffer("asked", torch.zeros((graph.num_users, count), dtype=torch.int32))
+        self.register_buffer("losses", torch.full((graph.num_users, top, count), torch.nan))
 
     def score(self, users: Tensor) -> Tensor:
         return self.student.score(users)
 
     def explain(self, users: Tensor, items: Tensor, k: int) -> AspectReasons:
-        return self.student.explain(users, items, k)
+        def part(users: Tensor, items: Tensor) -> AspectReasons:
+            graph, (read, place) = self.graph, (self.probed[users] == items[:, None]).max(1)
+            guess = self.student.explain(users, items, graph.num_aspects)
+            columns = (guess.nodes - graph.start[ASPECT]).clamp(min=0)
+            terms = guess.weights.new_zeros((len(users), graph.num_aspects))
+            terms.scatter_add_(1, columns, guess.weights * guess.present)
+
+            lost = self.losses[users, place].clamp(min=0)
+            known, asked = ~lost.isnan() & read[:, None], self.asked[users].long()
+            # The estimates are brought to the scale of the pair's answers.
+            scale = lost.where(known, 0).sum(1) / (terms.gather(1, asked) * known).sum(1)
+            terms *= scale.where(scale.isfinite() & (scale > 0), 1)[:, None]
+            terms[known.nonzero()[:, 0], asked[known]] = lost[known]
+            return AspectReasons.strongest(graph, terms, k)
+
+        return AspectReasons.in_parts(part, users, items, 4 * self.graph.num_aspects)
 
     def probed_items(self, users: Tensor) -> Tensor:
         return self.probed[users].long()
 
     def distill(self, teacher: Recommender, queries: Queries) -> Training:
-        settings, probes = self.settings, _Probes(self.graph, self.settings, teacher)
+        settings = self.settings
+        probes = _Probes(self.graph, settings, teacher, self.asked.shape[1])
         rounds = torch.arange(probes.aspects.shape[1]).tensor_split(settings.rounds)
         trainings = []
         with self.student.ranking_like(teacher) as ranking_loss:
@@ -79,7 +101,8 @@ class ProbedAspects(nn.Module):
                 name = f"the student on round {number} of its probes"
                 trainings.append(self._learn(name, probes, ranking_loss))
         read = probes.items.masked_fill(probes.losses.isnan().all(2), -1)
-        self.probed[probes.users] = read.int()
+        self.probed[probes.users], self.asked[probes.users] = read.int(), probes.aspects.int()
+        self.losses[probes.users] = probes.losses
         return replace(trainings[-1], seconds=sum(training.seconds for training in trainings))
 
     def _learn(
@@ -103,14 +126,14 @@ class ProbedAspects(nn.Module):
 class _Probes(nn.Module):
     """What was asked and answered, and how a student's terms predict it."""
 
-    def __init__(self, graph: Graph, settings: AspectProbeSettings, teacher: Recommender) -> None:
+    def __init__(
+        self, graph: Graph, settings: AspectProbeSettings, teacher: Recommender, count: int
+    ) -> None:
         super().__init__()
         self._graph, self._one_item = graph, settings.reads == "item"
         self.users = settings.draw_users(graph)
         batches = user_batches(graph, self.users, "asking the teacher")
         self.items = torch.cat([best_items(graph, teacher, u, settings.top)[1] for u in batches])
-        questions = graph.num_aspects * (self.items.shape[1] if self._one_item else 1)
-        count = min(settings.probes, questions)
         self.aspects = self.items.new_zeros((len(self.users), count))
         # [users, items, probes] the score that a mask took; NaN where it was not read.
         self.losses = torch.full((*self.items.shape, count), torch.nan, device=graph.device)
@@ -156,13 +179,12 @@ class _Probes(nn.Module):
         return cells // width, cells % width
 
     def error(self, student: Anchored | AspectWalk, batch: Tensor, held_out: bool) -> Tensor:
-        """Return Σ (√predicted - √lost)² / Σ lost, with the best scale for the whole batch."""
+        """Return Σ (predicted - lost)² / Σ lost², with the best scale for the whole batch."""
         asked = slice(self._asked)
         lost = self.losses[batch, :, asked]
         counts = ~lost.isnan() & (self._held[batch, :, asked] == held_out)
         items, aspects = self.items[batch].clamp(min=0), self.aspects[batch, asked]
         logs = (student.terms(self.users[batch], items, aspects) + 1e-20).log()
         logs = logs - self.rivalry * logs.logsumexp(2, True)
-        found = (logs[counts] / 2).exp()
-        wanted = lost[counts].clamp(min=0).sqrt()
+        found, wanted = logs[counts].exp(), lost[counts].clamp(min=0)
         return 1 - nn.functional.cosine_similarity(found, wanted, 0, 1e-30).square()

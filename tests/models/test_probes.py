@@ -99,6 +99,21 @@ def test_the_quick_call_gives_the_answers_of_the_plain_one(zoo):
         quick.changes(users, items, hidden)
 
 
+@pytest.mark.parametrize("reads", ["list", "item"])
+def test_a_loss_that_was_measured_is_the_reasons_weight(zoo, reads):
+    teacher, graph = zoo.teacher("a2cf"), zoo.graph
+    student, _ = probe(zoo, ("ham", "a2cf"), teacher, probes=3, epochs=1, reads=reads)
+    users, place, column = (student.losses > 0).nonzero(as_tuple=True)
+    items = student.probed_items(users).gather(1, place[:, None])[:, 0]
+    nodes = student.asked[users, column].long() + graph.start[ASPECT]
+
+    reasons = student.explain(users, items, graph.num_aspects)
+    weights = (reasons.weights * (reasons.nodes == nodes[:, None])).sum(1)
+    lost = -teacher.score_change(users, items, nodes[:, None, None])[:, 0]
+    assert len(lost) > 300
+    torch.testing.assert_close(weights, lost)
+
+
 def test_probing_leaves_the_student_beneath_it_as_it_was(zoo):
     before = {name: t.clone() for name, t in zoo.explainer("anchored", "efm").state_dict().items()}
     probe(zoo, ("anchored", "efm"), zoo.teacher("efm"), probes=2, epochs=1)
