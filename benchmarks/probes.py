@@ -118,7 +118,7 @@ def summary(table: pd.DataFrame) -> pd.DataFrame:
         rows[model] = {"apc_share": f"{figures.mean(model, 'apc_share', ceiling) or 0:.1%}"}
         for metric, values in figures.of(model).items():
             low, high = values.interval() or (0, 0)
-            tested = ceiling == "occlusion" and figures.of("raw")
+            tested = ceiling == "occlusion" and figures.of("raw") and model not in REFERENCES
             mark = "‡" if tested and not figures.unbeaten(model, metric, REFERENCES) else ""
             rows[model][metric] = f"{values.mean:.3f} ±{(high - low) / 2:.3f}{mark}"
     return pd.DataFrame(rows).T.fillna("")

@@ -73,11 +73,14 @@ class Belief:
 
     def posterior(self) -> tuple[Tensor, Tensor]:
         """Return each path's probability, and each pair's [role, outcome] chances."""
-        routes, joint = self.routes, self._outcomes(self.counts) + self.prior[:, None]
-        shares = segment_softmax(joint.logsumexp(1), routes.paths.counts)
-        types = joint.new_zeros((len(routes.users), joint.shape[1]))
-        types.index_add_(0, routes.pair, joint.softmax(1) * shares[:, None])
-        return shares, torch.einsum("pt,tro->pro", types, self._outcomes.table.softmax(2))
+        routes = self.routes
+        # [types, paths], as a reduction over a short last axis is slow.
+        joint = self._outcomes(self.counts).T.contiguous() + self.prior
+        total = joint.logsumexp(0)
+        shares = segment_softmax(total, routes.paths.counts)
+        types = joint.new_zeros((len(joint), len(routes.users)))
+        types.index_add_(1, routes.pair, (joint - total).exp() * shares)
+        return shares, torch.einsum("tp,tro->pro", types, self._outcomes.table.softmax(2))
 
     def promise(self, shares: Tensor, chances: Tensor) -> Tensor:
         """Return how much further than any path so far each may drop its item, from 0 to 1."""
