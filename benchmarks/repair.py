@@ -6,6 +6,7 @@ python -m benchmarks.repair WORKSPACES --out DIR [--time]
 import time
 from dataclasses import asdict
 from functools import partial
+from random import Random
 
 import pandas as pd
 import torch
@@ -60,6 +61,7 @@ def milliseconds(models: Models, teacher: str, split: Split) -> pd.DataFrame:
     (repairer, chosen), rows = _open(models, teacher, _TIMED_USERS, split), []
     goals, ids = failure_goals(repairer, chosen, "item", TOP, split), models.graph.ids
     pairs = [(ids["user"].ids[int(g.user)], ids["item"].ids[int(g.item)]) for g in goals]
+    Random(0).shuffle(pairs)  # so that no repair finds its user's plan ready
     for pair in pairs[:10]:  # which loads the kernels
         repairer.repair(*pair)
     for scope in SCOPES:

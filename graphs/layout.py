@@ -96,9 +96,14 @@ class Layout:
         backend, embeddings = kernels.for_device(graph.device), embeddings.detach().float()
 
         start = torch.arange(count, device=graph.device), node_numbers(graph, USER, users)[:, None]
-        reached, found, output = {ROOT: start}, [], closed
+        reached, output, none = {ROOT: start}, closed, start[0][:0]
+        found = [(none, none, start[1].new_empty((0, MAX_HOPS + 1)), none)]
         planned = {ROOT: torch.ones_like(start[0])}
+        # A profile uses few of the metapaths, and for one user the calls cost more than the search.
+        used = (widths > 0).any(0).tolist()
         for number, branch in enumerate(self.branches):
+            if not used[number] or branch.parent not in reached:
+                continue
             is_leaf, (queries, paths) = branch.leaf is not None, reached[branch.parent]
             width = widths[:, number].clamp(min=0)
             planned[number] = planned[branch.parent] * width

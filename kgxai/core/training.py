@@ -97,6 +97,7 @@ def run_epochs(
             elif epoch - best_epoch >= settings.patience:
                 break
     model.load_state_dict(best_state)
+    model.eval()  # which drops whatever it kept from the last validation
     seconds = time.perf_counter() - began
     result = "no validation data" if math.isnan(best) else f"{metric} {best:.4f}"
     log.info(

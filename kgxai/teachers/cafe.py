@@ -80,6 +80,7 @@ class CAFE(nn.Module):
     relations: Tensor
     counts: Tensor
     leaves: Tensor
+    _last: Plan | None
 
     def __init__(self, graph: Graph, settings: CAFESettings, embeddings: TransE) -> None:
         super().__init__()
@@ -95,9 +96,22 @@ class CAFE(nn.Module):
         self.register_buffer("leaves", in_order, persistent=False)
         self.eval()
 
-    @torch.no_grad()
+    def train(self, mode: bool = True) -> "CAFE":
+        self._last = None  # training changes it
+        return super().train(mode)
+
     def plan(self, users: Tensor) -> Plan:
-        """The coarse stage: try each metapath, and give the budget to those that do best."""
+        """The coarse stage. One user's plan is kept, since a repair asks for it again and again."""
+        if len(users) != 1:
+            return self._plan(users)
+        plan = self._last
+        if plan is None or int(plan.users) != int(users):
+            plan = self._last = self._plan(users.clone())
+        return plan
+
+    @torch.no_grad()
+    def _plan(self, users: Tensor) -> Plan:
+        """Try each metapath, and give the budget to those that do best."""
         vectors, items = torch.stack(self.reasoner(users)), self.reasoner.items()
         normalisers = torch.stack([(x @ items.T).logsumexp(1) for x in vectors[self.leaves]])
         trial = Plan(users, vectors, normalisers, trial_widths(self.layout, users))

@@ -33,6 +33,18 @@ def test_reached_items_come_first_by_log_probability_and_the_rest_by_the_embeddi
     assert (cafe.explain(USERS[cells[0]], cells[1], 2).present.sum(1) == 1).all()
 
 
+def test_a_user_alone_gets_the_scores_of_a_batch_whoever_came_before(cafe):
+    together = cafe.score(USERS)
+    for row in (0, 0, 5, 0, 7):
+        torch.testing.assert_close(cafe.score(USERS[row, None])[0], together[row])
+
+
+def test_a_search_with_no_width_finds_nothing(cafe):
+    plan = cafe.plan(USERS)
+    found, log_p = cafe.search(plan._replace(widths=0 * plan.widths))
+    assert len(found.nodes) == len(log_p) == 0
+
+
 def test_no_user_gets_more_paths_than_the_budget(cafe, zoo):
     model = CAFE(zoo.graph, CAFESettings(budget=3, breadth=2), zoo.teacher("transe"))
     model.load_state_dict(cafe.state_dict())
