@@ -38,9 +38,9 @@ def build_graph(source: str | None, device: str, as_json: bool, **arguments: Any
     show_summary(summary)
     say(f"Stored in {arguments['workspace']}.")
     if summary.metapaths:
-        say("Next: kgxai distill --teacher pgpr --student kprn")
+        say("Next: kgxai distill --teacher pgpr --probes 20")
         if summary.mentions:
-            say("  or: kgxai distill --teacher efm --student ham, for aspects as reasons")
+            say("  or: kgxai distill --teacher efm --probes 20, for aspects as reasons")
     else:
         say("No path leads from a user to a new item: add triples, aspects or more interactions.")
 

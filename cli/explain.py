@@ -62,7 +62,9 @@ def show_explanations(found: Iterable["Explanation"], every_reason: bool = False
             say(f"{row.rank:>3}. {labelled(row.name, row.item)}")
             shown = [reason for reason in row.reasons if every_reason or reason.effect]
             for reason in shown:
-                say(f"     {reason.weight:>4.0%}  {reason.text}{' (estimate)' * reason.estimate}")
+                # The share is the explainer's guess, which a measured effect overrules.
+                share = f"{reason.weight:.0%}" if reason.estimate else "-"
+                say(f"     {share:>4}  {reason.text}{' (estimate)' * reason.estimate}")
                 if every_reason and isinstance(reason, PathReason):
                     say(f"           {' > '.join(f'{n.type} {n.id}' for n in reason.nodes)}")
                 if reason.effect:

@@ -30,7 +30,9 @@ def show_repair(result: "Repair") -> None:
 
 def show_storing(result: "Repair") -> None:
     if result.stored is not None:
-        say(f"Stored as dislike {result.stored}; `kgxai feedback undo {result.stored}` removes it.")
+        where = "all their lists" if result.outcome == "hidden" else f"their top {result.top}"
+        say(f"Stored as dislike {result.stored}, which keeps the item out of {where}.")
+        say(f"`kgxai feedback undo {result.stored}` removes it.")
     elif result.outcome in ("repaired", "hidden"):
         say("Nothing was stored. Add --apply to keep this.")
     elif result.outcome == "no_small_set":
@@ -42,6 +44,7 @@ def show_storing(result: "Repair") -> None:
 
 
 def _outcome(result: "Repair") -> str:
+    from kgxai.workflows.pairing import MASKABLE
     from kgxai.workflows.wording import ordinal
 
     top, before, after = result.top, result.rank_before, result.rank_after
@@ -53,6 +56,8 @@ def _outcome(result: "Repair") -> str:
         return f"It is not recommended to them: it is {ordinal(before)}, outside their top {top}."
     if result.outcome == "repaired" and after is not None:
         return f"It falls from {ordinal(before)} to {ordinal(after)}."
+    if result.teacher not in MASKABLE:
+        return f"The teacher {result.teacher} cannot be masked, so the item is hidden."
     failed = f"No small set of reasons was found that takes it out of the top {top}"
     return (
         f"{failed}, so it is hidden." if after is None else f"{failed}; it stays {ordinal(before)}."

@@ -42,10 +42,10 @@ def scrutinize(
     sizes = {n: size for n in ("users", "repaired_users") if (size := arguments.pop(n)) is not None}
     if user is None and item is None and not (apply or hide):
         (print_json if as_json else show_scrutiny)(kgxai.scrutinize(**sizes, **arguments))
-    elif user is None or item is None or sizes:
-        raise click.UsageError(
-            "one dislike needs both --user and --item, and takes no sample of users"
-        )
+    elif user is None or item is None:
+        raise click.UsageError("one dislike needs both --user and --item")
+    elif sizes:
+        raise click.UsageError("one dislike takes no sample of users; leave that option out")
     else:
         repair = kgxai.scrutinize_pair(user, item, apply=apply, hide=hide, **arguments)
         if as_json:
@@ -103,4 +103,5 @@ def _show_survey(survey: "Survey") -> None:
         ],
     )
     say("random: a mask of the same size. displaced: the list's other items that left it too.")
-    say("PN: the item leaves without its reasons. PS: it stays with them alone.")
+    say("PN: it leaves even if its rivals lose the reasons too. PS: it stays with them alone.")
+    say("All but success are over the cases that were repaired.")

@@ -14,6 +14,7 @@ from kgxai.graphs.segments import segment_top
 
 # Cells of a [pairs, aspects] table, and paths, that an explainer holds at once.
 _CELLS = {"cpu": 2**20, "cuda": 2**26}
+_NOTABLE = 0.02
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,10 @@ class AspectReasons(_PerPair):
         top, more = weights.gather(1, columns), (0, k - columns.shape[1])
         nodes = (columns + graph.start[ASPECT]).masked_fill(top == 0, -1)
         return cls(pad(nodes, more, value=-1), pad(top, more), weights.sum(1))
+
+    def notable(self) -> "AspectReasons":
+        """Leave out aspects that weigh next to nothing beside the pair's heaviest."""
+        return self.where(self.weights > _NOTABLE * self.weights.amax(1, True))
 
     @property
     def present(self) -> Tensor:

@@ -56,7 +56,9 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
             encoding=_ENCODING,
         )
     except UnicodeDecodeError:
-        raise DataError(f"{path} is not UTF-8 text; save it again as UTF-8") from None
+        raise DataError(
+            f'{path} is not UTF-8 text; save it again as UTF-8 ("CSV UTF-8" in Excel)'
+        ) from None
     except pd.errors.ParserError as error:
         cause = str(error).strip().removeprefix("Error tokenizing data. C error: ")
         raise DataError(

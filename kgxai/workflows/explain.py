@@ -14,7 +14,7 @@ from kgxai.workflows.pairing import check_maskable
 from kgxai.workflows.recommend import Recommendation, audience, best_of, recommendations
 from kgxai.workflows.registry import DEFAULT_WORKSPACE
 from kgxai.workflows.verify import measure_effects, verified
-from kgxai.workflows.wording import HIDDEN, Reason, Wording, no_reason
+from kgxai.workflows.wording import ALL_MASKED, HIDDEN, Reason, Wording, no_reason
 
 MOST_REASONS = 5
 
@@ -101,10 +101,10 @@ def _explain(
             columns = (column.tolist() for column in (ranks[items >= 0], *effects))
             reasons = [verified(*pair) for pair in zip(reasons, *columns, strict=True)]
         listed = recommendations(wording, users, ranking, items, ranks)
-        for row, own in zip(listed, reasons, strict=True):
-            yield Explanation(
-                **vars(row), text=own[0].text if own else no_reason(found), reasons=own
-            )
+        steered = (steering.mask.blocked(*pairs) >= 0).any(1).tolist()
+        for row, own, masks in zip(listed, reasons, steered, strict=True):
+            text = own[0].text if own else ALL_MASKED if masks else no_reason(found)
+            yield Explanation(**vars(row), text=text, reasons=own)
 
     task = "explaining" if user is None else None
     return (row for users in user_batches(models.graph, everyone, task) for row in rows(users))

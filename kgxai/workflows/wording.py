@@ -23,6 +23,7 @@ from kgxai.graphs import (
 from kgxai.graphs.schema import REVERSE_PREFIX
 
 NO_PATH = "No reason: the explainer finds no path from this user to it."
+ALL_MASKED = "No reason is left beside those that this user's stored dislikes mask."
 NO_ASPECT = "No reason: the explainer finds no aspect that links this user to it."
 HIDDEN = "Hidden: the user dislikes it, so it is in none of their lists."
 

@@ -72,6 +72,22 @@ def test_a_dislike_given_twice_or_of_an_item_not_recommended_changes_nothing(cop
     assert file.read_bytes() == stored
 
 
+def test_aspects_that_weigh_next_to_nothing_do_not_take_a_masked_ones_place(copied, shop):
+    user, aspect = next(shop.tastes.query("type == 'aspect'")["id"].items())
+    kgxai.distill("efm", probes=5, workspace=copied)
+    rows = kgxai.explain(user, workspace=copied)
+    assert all(r.weight > 0.02 * row.reasons[0].weight for row in rows for r in row.reasons)
+
+    row = next(row for row in rows if row.reasons[0].aspect == aspect)
+    nodes = [node for reason in row.reasons for node in inner_nodes(reason)]
+    assert len(nodes) < 5
+    stored = replace(HIDDEN, user=user, item=rows[-1].item, scope="user", masked_nodes=nodes)
+    FeedbackStore(Workspace(copied)).add([stored])
+    (after,) = kgxai.explain(user, row.item, workspace=copied)
+    assert after.reasons == []
+    assert "stored dislikes mask" in after.text
+
+
 def test_an_item_that_no_set_takes_out_is_hidden_only_when_asked(copied):
     item = listed(copied)[0]
     pair = "--user", "u001", "--item", item, "-w", copied

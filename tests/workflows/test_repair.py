@@ -1,5 +1,6 @@
 """Repair, checked against masks that are tried one by one through the public calls."""
 
+from functools import partial
 from itertools import combinations
 from types import SimpleNamespace
 
@@ -9,7 +10,7 @@ import torch
 import kgxai
 from kgxai.core.ranking import ranks_of, top_items
 from kgxai.core.reasons import AspectReasons, PathReasons
-from kgxai.graphs import ALL_ITEMS, ASPECT, Mask
+from kgxai.graphs import ALL_ITEMS, ASPECT, Mask, sample_paths
 from kgxai.workflows.repair.aspects import fix_aspects
 from kgxai.workflows.repair.goal import Goal
 from kgxai.workflows.repair.paths import fix_paths
@@ -112,6 +113,23 @@ def test_what_the_paths_share_is_masked_even_if_they_come_to_light_one_by_one(
     fix = fix_paths(teacher, goal, lambda: teacher.tracer(zero, zero)(goal.standing)[1])
     assert (fix and int(fix.reasons.present.sum())) == size
     assert (fix and set(fix.nodes[fix.nodes >= 0].tolist())) == nodes
+
+
+@pytest.mark.parametrize("name", ["pgpr", "cafe"])
+def test_two_nodes_that_lie_on_one_path_are_one_reason(zoo, name):
+    repairer, merges = kgxai.Repairer(zoo, name, "raw"), 0
+    raw = zoo.explainer("raw", name)
+    for goal in failure_goals(repairer, torch.arange(40), "item", 5, "test"):
+        if not (fix := repairer.fix(goal)):
+            continue
+        apart = fix_paths(repairer.teacher, goal, partial(raw.explain, goal.user, goal.item, 100))
+        masked = fix.nodes[fix.nodes >= 0].unique()
+        assert torch.equal(masked, apart.nodes[apart.nodes >= 0].unique())
+        merges += int(apart.reasons.present.sum() - fix.reasons.present.sum())
+        paths = sample_paths(zoo.graph, goal.user, goal.item, 10**6).nodes
+        if len(masked) == 2 and torch.isin(paths[:, 1:3], masked).all(1).any():
+            assert fix.reasons.present.sum() == 1
+    assert merges > 0
 
 
 @pytest.mark.parametrize("name", ["pgpr", "cafe"])

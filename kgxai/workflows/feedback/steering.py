@@ -9,7 +9,7 @@ from torch import Tensor
 from kgxai.core.dataset import Dataset, Split
 from kgxai.core.protocols import Explainer, Maskable, Recommender
 from kgxai.core.ranking import ranks_of, scores_of
-from kgxai.core.reasons import Reasons
+from kgxai.core.reasons import AspectReasons, Reasons
 from kgxai.graphs import ALL_ITEMS, ITEM, USER, Graph, Mask, Node
 from kgxai.graphs.csr import padded_rows
 from kgxai.graphs.segments import matches
@@ -69,15 +69,18 @@ class Steering:
         return Ranking(scores, closed, disliked)
 
     def explain(self, explainer: Explainer, users: Tensor, items: Tensor, k: int) -> Reasons:
-        """Return each pair's best reasons among those that are not masked."""
+        """Return each pair's best reasons among those that are worth naming and not masked."""
+
+        def best(rows: Tensor, k: int) -> Reasons:
+            found = explainer.explain(users[rows], items[rows], k)
+            return found.notable() if isinstance(found, AspectReasons) else found
+
         blocked = self.mask.blocked(users, items)
         steered = (blocked >= 0).any(1)
-        if not steered.any():
-            return explainer.explain(users, items, k)
         free, rows = (~steered).nonzero()[:, 0], steered.nonzero()[:, 0]
-        parts = [explainer.explain(users[free], items[free], k)] + [
-            explainer.explain(users[part], items[part], _CANDIDATES).avoiding(blocked[part], k)
-            for part in rows.split(_PAIRS)
+        parts = [best(free, k)] + [
+            best(part, _CANDIDATES).avoiding(blocked[part], k)
+            for part in filter(len, rows.split(_PAIRS))
         ]
         return parts[0].cat(parts)[torch.cat([free, rows]).argsort()]  # type: ignore[arg-type]
 

@@ -20,6 +20,7 @@ from kgxai.workflows.pairing import MASKABLE, check_maskable
 from kgxai.workflows.registry import DEFAULT_WORKSPACE
 from kgxai.workflows.repair.aspects import fix_aspects
 from kgxai.workflows.repair.goal import Fix, Goal
+from kgxai.workflows.repair.merging import merged
 from kgxai.workflows.repair.paths import fix_paths
 from kgxai.workflows.wording import Reason, Wording
 
@@ -85,7 +86,8 @@ class Repairer:
             return self._explainer.explain(goal.user, goal.item, _CREDITED)
 
         if isinstance(self.teacher, Traceable):
-            return fix_paths(self.teacher, goal, credit)
+            fix = fix_paths(self.teacher, goal, credit)
+            return fix and merged(self.models.graph, goal, fix)
         if isinstance(self.teacher, Maskable):
             return fix_aspects(self.models.graph, self.teacher, goal, credit)
         return None
