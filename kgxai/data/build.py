@@ -63,7 +63,7 @@ def build_dataset(
                 f"the setting `{part}` cannot apply, as the split column of "
                 f"{source.file('interactions')} decides that part; remove the setting or the column"
             )
-    ledger = Ledger(notes=list(source.notes))
+    ledger = Ledger(list(source.dropped), list(source.notes))
     given, in_order = source.interactions.reset_index(drop=True), settings.order == "rows"
     rows, how = split_interactions(given, settings.valid, settings.test, in_order, seed, ledger)
     train, valid, test = (

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from kgxai.data.summary import Dropped
+
 TRIPLE_COLUMNS = ("head_type", "head", "relation", "tail_type", "tail")
 
 
@@ -15,6 +17,7 @@ class Source:
     - `aspects`: user, item, aspect, sentiment, and any of opinion and sentence; a row per mention.
     - `triples`: head_type, head, relation, tail_type, tail.
     - `names`: type, id, name.
+    - `reviews`: user, item, text; raw review text, from which aspects can be extracted.
     """
 
     description: str
@@ -22,12 +25,14 @@ class Source:
     aspects: pd.DataFrame | None = None
     triples: pd.DataFrame | None = None
     names: pd.DataFrame | None = None
+    reviews: pd.DataFrame | None = None
     verb: str = "chose"
     # Metapaths to use in place of the derived ones, unless the user sets others.
     metapaths: tuple[str, ...] = ()
     # The file behind each table, for messages, and what the reader wants people to know.
     files: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    dropped: tuple[Dropped, ...] = ()
 
     def file(self, table: str) -> str:
         return self.files.get(table, f"the {table} table")
