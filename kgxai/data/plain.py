@@ -1,17 +1,21 @@
 """The plain layout: a folder with `interactions`, and any of `aspects`, `triples` and `names`."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
 
-from kgxai.data import columns
+from kgxai.data.columns import choices, numbers, require_filled, seconds
+from kgxai.data.headers import Wanted
 from kgxai.data.source import TRIPLE_COLUMNS, Source
-from kgxai.data.tables import Table, read_table
+from kgxai.data.tables import Table, require_mapped, table_of
 from kgxai.errors import DataError
 from kgxai.graphs import ASPECT, ITEM, USER
 from kgxai.graphs.schema import BUILT_IN, REVERSE_PREFIX
 
-_ENDINGS = [f".{kind}{packed}" for kind in ("tsv", "csv", "txt") for packed in ("", ".gz")]
+_ENDINGS = [
+    f".{kind}{packed}" for kind in ("tsv", "csv", "txt", "parquet") for packed in ("", ".gz")
+]
 _COLUMNS = {
     "interactions": ((USER, ITEM), ("rating", "timestamp", "split")),
     "aspects": ((USER, ITEM, ASPECT, "sentiment"), ("opinion", "sentence")),
@@ -25,10 +29,28 @@ _SPLITS = {
 }
 
 
-def read_plain(path: Path) -> Source:
+def read_plain(path: Path, columns: Mapping[str, str] | None = None) -> Source:
     """Read a folder in the plain layout, or one file of interactions."""
     files = {"interactions": path} if path.is_file() else _find_files(path)
-    tables = {name: read_table(file, *_COLUMNS[name]) for name, file in files.items()}
+    return _source(str(path), files, columns)
+
+
+def read_frames(
+    frames: pd.DataFrame | Mapping[str, pd.DataFrame], columns: Mapping[str, str] | None = None
+) -> Source:
+    """Read a DataFrame of interactions, or DataFrames by the names of the layout's tables."""
+    given = {"interactions": frames} if isinstance(frames, pd.DataFrame) else frames
+    return _source("DataFrames", given, columns)
+
+
+def _source(
+    description: str, given: Mapping[str, Path | pd.DataFrame], columns: Mapping[str, str] | None
+) -> Source:
+    tables = {
+        name: table_of(one, Wanted(*_COLUMNS[name], columns or {}), f"the {name} DataFrame")
+        for name, one in given.items()
+    }
+    require_mapped(columns, tables.values())
     for table in tables.values():
         if table.rows.empty:
             raise DataError(f"{table.name} has a header but no rows; add rows or remove the file")
@@ -37,12 +59,8 @@ def read_plain(path: Path) -> Source:
         for table in tables.values()
         if table.ignored_columns
     ]
-    if path.is_dir():
-        others = [p.name for p in sorted(path.iterdir()) if p not in files.values()]
-        if unread := [name for name in others if name.lower().endswith(tuple(_ENDINGS))]:
-            notes.append(f"files not read, as the layout has no such name: {', '.join(unread)}")
     return Source(
-        description=str(path),
+        description=description,
         interactions=_interactions(tables["interactions"]),
         aspects=_aspects(tables["aspects"]) if "aspects" in tables else None,
         triples=_triples(tables["triples"]) if "triples" in tables else None,
@@ -71,27 +89,27 @@ def _find_files(folder: Path) -> dict[str, Path]:
 
 
 def _interactions(table: Table) -> pd.DataFrame:
-    columns.require_filled(table, USER, ITEM)
+    require_filled(table, USER, ITEM)
     rows = table.rows.copy()
     if "rating" in rows:
-        rows["rating"] = columns.numbers(table, "rating")
+        rows["rating"] = numbers(table, "rating")
     if "timestamp" in rows:
-        rows["timestamp"] = columns.seconds(table, "timestamp")
+        rows["timestamp"] = seconds(table, "timestamp")
     if "split" in rows:
-        rows["split"] = columns.choices(table, "split", _SPLITS)
+        rows["split"] = choices(table, "split", _SPLITS)
     return rows
 
 
 def _aspects(table: Table) -> pd.DataFrame:
-    columns.require_filled(table, USER, ITEM, ASPECT)
-    sentiment = columns.numbers(table, "sentiment")
+    require_filled(table, USER, ITEM, ASPECT)
+    sentiment = numbers(table, "sentiment")
     if (bad := ~sentiment.between(-1, 1)).any():
         table.refuse(bad, "sentiment", "must be from -1 to +1")
     return table.rows.assign(sentiment=sentiment)
 
 
 def _triples(table: Table) -> pd.DataFrame:
-    columns.require_filled(table, *TRIPLE_COLUMNS)
+    require_filled(table, *TRIPLE_COLUMNS)
     rows = table.rows.assign(
         head_type=table.rows.head_type.str.lower(), tail_type=table.rows.tail_type.str.lower()
     )
@@ -107,5 +125,5 @@ def _triples(table: Table) -> pd.DataFrame:
 
 
 def _names(table: Table) -> pd.DataFrame:
-    columns.require_filled(table, "type", "id")
+    require_filled(table, "type", "id")
     return table.rows.assign(type=table.rows["type"].str.lower())

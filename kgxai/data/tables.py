@@ -1,32 +1,44 @@
-"""Reading one delimited file as text columns, however a person or a spreadsheet saved it."""
+"""One table of input as text columns, whether it is a text file, Parquet or a DataFrame."""
 
-import csv
-import gzip
-import re
-import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from kgxai.errors import DataError
+from kgxai.data import typed
+from kgxai.data.delimited import read_cells
+from kgxai.data.headers import Wanted, listed, name_and_type
+from kgxai.data.layout import find_layout
+from kgxai.errors import DataError, UsageError, unknown
 
-SEPARATORS = "\t,;|"
-# The header must be among a file's first lines; those above it are taken for a title.
-HEADER_LINES = 20
-_ENCODING = "utf-8-sig"
+# Arrow-backed text under pandas 2 as well, where "str" would mean Python objects.
+_TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 
 
 @dataclass(frozen=True)
 class Table:
-    """A file's rows as stripped text. The index of `rows` is the line that each begins on."""
+    """Rows as stripped text. The index of `rows` is the line that each begins on.
+
+    Parquet and DataFrames have no lines, so their rows are counted from 1.
+    """
 
     name: str
     rows: pd.DataFrame
     ignored_columns: tuple[str, ...] = ()
+    # What a RecBole header declares for a column of `rows`, such as token_seq; "list" for lists.
+    types: Mapping[str, str] = field(default_factory=dict)
+    # The file's header, and the names in `columns` that applied to it.
+    header: tuple[str, ...] = ()
+    mapped: frozenset[str] = frozenset()
+    # Which lines were taken for a title.
+    notes: tuple[str, ...] = ()
+    unit: str = "line"
 
     def refuse(self, bad: pd.Series, column: str, problem: str) -> NoReturn:
         """Raise an error about the first of the `bad` rows."""
@@ -34,107 +46,156 @@ class Table:
         more = f" ({others:,} more rows are like it)" if others else ""
         value = self.rows.at[line, column]
         shown = f"{column} {value[:80]!r}" if value else f"the empty {column}"
-        raise DataError(f"{self.name}, line {line}: {shown} {problem}{more}")
+        raise DataError(f"{self.name}, {self.unit} {line}: {shown} {problem}{more}")
+
+    def remarks(self) -> list[str]:
+        """Return what people should know of how the table was read."""
+        unused = ", ".join(self.ignored_columns)
+        return [*self.notes, *([f"{self.name}: columns not used: {unused}"] if unused else [])]
 
 
-def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
-    """Read the named columns. Tab-separated files have no quoting unless their header has."""
-    try:
-        skipped, separator, quoting, named, width = _find_header(path, required)
-        # The header is read as a row: pandas would take a first row that is too long for an index.
-        cells = pd.read_csv(
-            path,
-            sep=separator,
-            quoting=quoting,
-            skiprows=skipped,
-            header=None,
-            names=range(width),
-            dtype="str",
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=separator != "\t",
-            encoding=_ENCODING,
-        )
-    except UnicodeDecodeError:
-        raise DataError(
-            f'{path} is not UTF-8 text; save it again as UTF-8 ("CSV UTF-8" in Excel)'
-        ) from None
-    except pd.errors.ParserError as error:
-        cause = str(error).strip().removeprefix("Error tokenizing data. C error: ")
-        raise DataError(
-            f"{path}: {cause}; check that row for a stray separator or quotation mark"
-        ) from None
-    except (OSError, EOFError, zlib.error, csv.Error) as error:
-        raise DataError(f"{path} cannot be read: {error}; restore it or export it again") from None
+def read_table(
+    path: Path,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    *,
+    columns: Mapping[str, str] | None = None,
+    header: Sequence[str] | None = None,
+    others: bool = False,
+    aliases: Mapping[str, Sequence[str]] | None = None,
+) -> Table:
+    """Read the named columns, which the file may also call by their usual other names.
 
-    lines = cells.index + skipped + 1
-    if quoting != csv.QUOTE_NONE:
-        breaks = cells.apply(lambda column: column.str.count("\n")).sum(axis=1).astype(int)
-        lines = lines + breaks.cumsum().shift(fill_value=0).to_numpy()
-    cells = cells.set_axis(lines).apply(lambda column: column.fillna("").str.strip())
-    if quoting == csv.QUOTE_NONE:
-        cells = cells.apply(_unquoted)
-    if (spilt := (cells.iloc[:, named:] != "").any(axis=1)).any():
-        raise DataError(
-            f"{path}, line {spilt.idxmax()}: the row has more cells than the header's {named}; "
-            "check it for a stray separator"
-        )
-    header = [_column_name(cell) for cell in cells.iloc[0]]
-    # Files that were joined end to end repeat their header.
-    rows = cells[(cells != "").any(axis=1) & (cells != cells.iloc[0]).any(axis=1)]
-    rows = rows.set_axis(header, axis=1)
+    `columns` maps a name to the file's own, where the file has it; see `require_mapped`.
+    `header` names the columns of a file that has no header line; an optional one that no row
+    fills is left out. `others` keeps all other columns, by their names in lower case.
+    `aliases` replaces the usual other names of a column.
+    """
+    wanted = Wanted(required, optional, columns or {}, aliases or {}, others)
+    return (
+        _read_parquet(path, wanted) if typed.is_parquet(path) else _read_text(path, wanted, header)
+    )
 
-    wanted = [name for name in (*required, *optional) if name in header]
-    for name in wanted:
-        if header.count(name) > 1:
-            raise DataError(
-                f"{path}, line {skipped + 1}: two columns are called {name!r}; keep one"
+
+def table_of(given: Path | pd.DataFrame, wanted: Wanted, name: str) -> Table:
+    """Read a file or a DataFrame. `name` is what messages call a DataFrame."""
+    if isinstance(given, pd.DataFrame):
+        return _read_frame(given, wanted, name)
+    return _read_parquet(given, wanted) if typed.is_parquet(given) else _read_text(given, wanted)
+
+
+def header_of(path: Path, wanted: Wanted) -> Sequence[str]:
+    """Return the names in a file's header without reading its rows."""
+    if not typed.is_parquet(path):
+        return find_layout(path, wanted).header
+    with typed.open_parquet(path) as file:
+        return [*file.schema_arrow.names, *typed.stored_ranges(file)]
+
+
+def require_mapped(
+    columns: Mapping[str, str] | None, tables: Iterable[Table], known: Collection[str] = ()
+) -> None:
+    """Refuse a `--column` that applied to none of the tables, or is not one of the `known`."""
+    tables = list(tables)
+    for name, own in (columns or {}).items():
+        if known and name not in known:
+            raise unknown("column", name, known)
+        if not any(name in table.mapped for table in tables):
+            found = "; ".join(f"{table.name} has {listed(table.header)}" for table in tables)
+            raise UsageError(
+                f"--column {name}={own} matches nothing, as no table that takes a {name} has a "
+                f"column {own!r} ({found}); correct it or leave it out"
             )
-    return Table(str(path), rows[wanted], tuple(n for n in header if n and n not in wanted))
 
 
-def _unquoted(column: pd.Series) -> pd.Series:
-    """Undo what a spreadsheet does to a cell with a quotation mark, even between tabs."""
-    wrapped = column.str.fullmatch(r'"[^"]*(?:""[^"]*)+"')
-    return column.mask(wrapped, column[wrapped].str[1:-1].str.replace('""', '"'))
+def _read_text(path: Path, wanted: Wanted, header: Sequence[str] | None = None) -> Table:
+    layout = find_layout(path, wanted, header)
+    positions = wanted.positions(layout.header, f"{path}, line {layout.lines_above}")
+    lines, cells = read_cells(path, layout, list(positions.values()))
+    found = dict(zip(positions, cells, strict=True))
+    if not layout.has_header:
+        found = {n: c for n, c in found.items() if n in wanted.required or _filled(c).any()}
+    table = _table(str(path), wanted, layout.header, positions, found, lines)
+    if not layout.titles:
+        return table
+    skipped = f"line{'s' * (len(layout.titles) > 1)} {', '.join(map(str, layout.titles))}"
+    return replace(table, notes=(f"{path}: taken for a title and skipped: {skipped}",))
 
 
-def _column_name(cell: str) -> str:
-    return re.sub(r"[\s-]+", "_", cell.strip().lower())
-
-
-class _Header(NamedTuple):
-    lines_above: int
-    separator: str
-    quoting: int
-    columns: int
-    widest_row: int  # rows may end in separators that the header lacks
-
-
-def _find_header(path: Path, required: Sequence[str]) -> _Header:
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(
-        path, "rt", encoding=_ENCODING
-    ) as file:
-        lines = list(islice(file, HEADER_LINES))
-    if not any(line.strip() for line in lines):
-        raise DataError(f"{path} is empty; it needs a header ({', '.join(required)}) and rows")
-    candidates = [
-        (number, separator, [_column_name(cell) for cell in cells])
-        for number, line in enumerate(lines)
-        for separator in SEPARATORS
-        for cells in csv.reader([line.rstrip("\n")], delimiter=separator, skipinitialspace=True)
-    ]
-    number, separator, names = max(
-        candidates, key=lambda found: (len(set(required) & set(found[2])), len(found[2]) > 1)
-    )
-    if missing := [name for name in required if name not in names]:
-        raise DataError(
-            f"{path}, line {number + 1}: no column is called {' or '.join(map(repr, missing))} "
-            f"(found {', '.join(repr(name[:40]) for name in names[:12])}); "
-            f"the header must name the columns {', '.join(required)}"
+def _read_parquet(path: Path, wanted: Wanted) -> Table:
+    with typed.open_parquet(path) as file:
+        names, ranges = file.schema_arrow.names, typed.stored_ranges(file)
+        header = ["" if name.startswith("__index_level_") else name for name in (*names, *ranges)]
+        positions = wanted.positions(header, str(path))
+        stored = {name: at for name, at in positions.items() if at < len(names)}
+        arrays = dict(
+            zip(stored, typed.parquet_columns(path, file, [*stored.values()]), strict=True)
         )
-    quoted = separator != "\t" or '"' in lines[number]
-    widest = max(line.count(separator) + 1 for line in lines[number:])
-    return _Header(
-        number, separator, csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE, len(names), widest
+        for name in positions.keys() - stored.keys():
+            arrays[name] = pa.chunked_array([pa.array(ranges[header[positions[name]]], pa.int64())])
+    return _typed_table(str(path), wanted, header, positions, arrays)
+
+
+def _read_frame(frame: pd.DataFrame, wanted: Wanted, name: str) -> Table:
+    levels = [n for n in frame.index.names if n is not None and n not in frame.columns]
+    header = [str(column) for column in (*frame.columns, *levels)]
+    positions, width = wanted.positions(header, name), frame.shape[1]
+    arrays = {
+        column: typed.frame_column(
+            frame.iloc[:, at]
+            if at < width
+            else frame.index.get_level_values(levels[at - width]).to_series()
+        )
+        for column, at in positions.items()
+    }
+    return _typed_table(name, wanted, header, positions, arrays)
+
+
+def _typed_table(
+    name: str,
+    wanted: Wanted,
+    header: Sequence[str],
+    positions: Mapping[str, int],
+    arrays: Mapping[str, pa.ChunkedArray],
+) -> Table:
+    cells, lists = {}, {}
+    for column in positions:
+        text, kind = typed.as_text(arrays[column]), arrays[column].type
+        if column in (*wanted.required, *wanted.optional) and (text is None or typed.is_list(kind)):
+            raise DataError(
+                f"{name}: the column {header[positions[column]]!r} holds {str(kind)[:80]}, but a "
+                f"row must have one {column}, as text or a number; DataFrame.explode spreads lists"
+            )
+        if text is not None:
+            cells[column] = text
+        if typed.is_list(kind):
+            lists[column] = "list"
+    filled = reduce(np.logical_or, map(_filled, cells.values()))
+    table = _table(name, wanted, header, positions, cells, np.arange(1, len(filled) + 1))
+    # A row is blank only if the columns that were not read are empty too, which is not known.
+    rows = table.rows if filled.all() or table.ignored_columns else table.rows[filled]
+    return replace(table, rows=rows, types={**table.types, **lists}, unit="row")
+
+
+def _table(
+    name: str,
+    wanted: Wanted,
+    header: Sequence[str],
+    positions: Mapping[str, int],
+    cells: Mapping[str, pa.ChunkedArray],
+    lines: np.ndarray,
+) -> Table:
+    parsed = [name_and_type(cell) for cell in header]
+    used = {at for column, at in positions.items() if column in cells or column in wanted.optional}
+    return Table(
+        name,
+        pd.DataFrame({n: pd.array(c, _TEXT) for n, c in cells.items()}, lines, copy=False),
+        tuple(own for at, (own, _) in enumerate(parsed) if own and at not in used),
+        {column: kind for column in cells if (kind := parsed[positions[column]][1])},
+        tuple(header),
+        wanted.mapped(header),
     )
+
+
+def _filled(cells: pa.ChunkedArray) -> np.ndarray:
+    return pc.binary_length(cells).to_numpy() > 0

@@ -1,0 +1,189 @@
+"""The cells of a delimited text file, and the line that each row begins on.
+
+The file is read in blocks. Arrow parses a block that is a plain grid. One with quotation marks or
+uneven rows goes to the `csv` module, which is five times slower but counts lines.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import reduce
+from itertools import chain, zip_longest
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from kgxai.data.files import LONGEST_LINE, MIB, open_text
+from kgxai.data.layout import MOST_COLUMNS, SEPARATORS, SPACE, TAB, Layout
+from kgxai.errors import DataError
+
+BLOCK = MIB
+TEXT = pa.large_string()
+
+
+class Cells(NamedTuple):
+    lines: np.ndarray
+    columns: list[pa.ChunkedArray]
+
+
+class _Block(NamedTuple):
+    lines: np.ndarray
+    columns: list[pa.Array]
+    even: bool  # whether every row that is not blank has the usual number of cells
+
+
+class _Uneven(Exception):
+    pass
+
+
+def read_cells(path: Path, layout: Layout, positions: Sequence[int]) -> Cells:
+    """Return the stripped cells at `positions`, leaving out blank rows and repeated headers."""
+    if layout.separator != TAB or layout.quoted:
+        return _read(path, layout, positions, even_only=False)
+    # Between tabs a quotation mark is an ordinary character, unless the rows are only even when
+    # it quotes: pandas and spreadsheets write a cell with a line break or a tab in that way.
+    for quoted in (False, True):
+        with suppress(_Uneven, *([DataError] if quoted else [])):
+            return _read(path, replace(layout, quoted=quoted), positions, even_only=True)
+    return _read(path, layout, positions, even_only=False)
+
+
+def _read(path: Path, layout: Layout, positions: Sequence[int], even_only: bool) -> Cells:
+    lines, chunks = [np.empty(0, np.int64)], [[] for _ in positions]  # type: ignore[var-annotated]
+    with open_text(path) as text:
+        for block in _blocks(path, text, layout):
+            if even_only and not block.even:
+                raise _Uneven
+            columns = [pc.utf8_trim_whitespace(column) for column in block.columns]
+            keep = _real_rows(path, layout, block.lines, columns)
+            lines.append(block.lines[keep])
+            for kept, at in zip(chunks, positions, strict=True):
+                column = columns[at] if at < len(columns) else pa.repeat("", len(keep)).cast(TEXT)
+                column = column if keep.all() else column.filter(keep)
+                kept.append(column if layout.quoted else _unquoted(column))
+    return Cells(np.concatenate(lines), [pa.chunked_array(kept, TEXT) for kept in chunks])
+
+
+def _real_rows(
+    path: Path, layout: Layout, lines: np.ndarray, columns: list[pa.Array]
+) -> np.ndarray:
+    filled = [np.asarray(pc.binary_length(column)) > 0 for column in columns]
+    nothing = np.zeros(len(lines), bool)
+    if (spilt := reduce(np.logical_or, filled[len(layout.header) :], nothing)).any():
+        has = "the header's" if layout.has_header else "the expected"
+        raise DataError(
+            f"{path}, line {lines[spilt.argmax()]}: the row has more cells than {has} "
+            f"{len(layout.header)}; check it for a stray separator"
+        )
+    keep = reduce(np.logical_or, filled, nothing)
+    if layout.has_header and columns:
+        # Files that were joined end to end repeat their header, perhaps with a byte-order mark.
+        bare = [pc.utf8_ltrim(columns[0], "\ufeff"), *columns[1:]]
+        same = (pc.equal(column, name) for column, name in zip(bare, layout.header, strict=False))
+        keep &= ~np.asarray(reduce(pc.and_, same))
+    return keep
+
+
+def _unquoted(column: pa.Array) -> pa.Array:
+    """Undo what a spreadsheet does to a cell with a quotation mark, even between tabs."""
+    if not pc.any(pc.starts_with(column, '"')).as_py():
+        return column
+    wrapped = pc.match_substring_regex(column, r'^"[^"]*(?:""[^"]*)+"$')
+    inner = pc.replace_substring(pc.utf8_slice_codeunits(column, 1, -1), '""', '"')
+    return pc.if_else(wrapped, inner, column)
+
+
+def _blocks(path: Path, text: IO[str], layout: Layout) -> Iterator[_Block]:
+    for _ in range(layout.lines_above):
+        text.readline()
+    line = layout.lines_above + 1
+    separator = layout.separator if layout.separator in SEPARATORS else TAB
+    while piece := text.read(BLOCK) + text.readline():
+        if layout.separator == SPACE:
+            piece = re.sub(r"[ \t]+", TAB, re.sub(r"(?m)^[ \t]+|(?<=\S)[ \t]+$", "", piece))
+        elif layout.separator != separator:
+            piece = piece.replace(layout.separator, TAB)
+        count = piece.count("\n") + (not piece.endswith("\n"))
+        if not piece.strip():
+            line += count
+        elif not (layout.quoted and '"' in piece) and (grid := _grid(piece, separator, layout)):
+            yield _Block(np.arange(line, line + count), grid, even=True)
+            line += count
+        else:
+            rows, starts = _records(path, piece, text, line, separator, layout.quoted)
+            line = starts.pop()
+            columns = [pa.array(cells, TEXT) for cells in zip_longest(*rows, fillvalue="")]
+            usual = (layout.width, len(layout.header))
+            even = all(len(row) in usual or not "".join(row).strip() for row in rows)
+            yield _Block(np.array(starts, np.int64), columns, even)
+
+
+def _grid(piece: str, separator: str, layout: Layout) -> list[pa.Array]:
+    """Return the columns, or none if the rows are uneven."""
+    names = [str(at) for at in range(layout.width)]
+    data = piece.encode()
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(data),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(data) + 1, column_names=names
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, quote_char=False, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, TEXT)),
+        )
+    except pa.ArrowInvalid:
+        return []
+    return [column.combine_chunks() for column in table.columns]
+
+
+def _records(
+    path: Path, piece: str, rest: IO[str], first: int, separator: str, quoted: bool
+) -> tuple[list[list[str]], list[int]]:
+    """Return the rows that begin in `piece` and their lines, followed by the next row's line."""
+    lines = io.StringIO(piece).readlines()
+    count = len(lines)
+
+    def more() -> Iterator[str]:
+        # The last line break makes a quotation that the file leaves open span two lines.
+        for line in chain(iter(rest.readline, ""), "\n"):
+            lines.append(line)
+            yield line
+
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    reader = csv.reader(
+        chain(lines[:], more()), delimiter=separator, quoting=quoting, skipinitialspace=True
+    )
+    rows, starts, done = [], [], 0
+    try:
+        for row in reader:
+            if reader.line_num > done + 1:
+                _check_quoting("".join(lines[done : reader.line_num]), separator)
+            if len(row) > MOST_COLUMNS:
+                raise csv.Error(f"more than {MOST_COLUMNS:,} cells")
+            if row:
+                rows.append(row)
+                starts.append(first + done)
+            if (done := reader.line_num) >= count:
+                break
+    except csv.Error as error:
+        raise DataError(
+            f"{path}, line {first + done}: the row cannot be read ({error}); check it for a "
+            'quotation mark that is not closed, and write " inside a quoted cell as ""'
+        ) from None
+    return rows, [*starts, first + done]
+
+
+def _check_quoting(record: str, separator: str) -> None:
+    """A row of several lines must be well quoted, or a stray mark has swallowed other rows."""
+    tight = re.sub(rf'" +(?=[{separator}\n]|$)', '"', record)
+    list(csv.reader(io.StringIO(tight), delimiter=separator, skipinitialspace=True, strict=True))
