@@ -1,5 +1,6 @@
 """Metapaths: the kinds of path from a user to an item that may serve as reasons."""
 
+import hashlib
 from itertools import product
 
 import torch
@@ -21,12 +22,11 @@ def derive_metapaths(graph: Graph) -> list[Metapath]:
     relations = _without_mirrors(graph)
     of_users = [r for r in relations if r.head == USER]
     of_items = [r for r in relations if r.head == ITEM and r.tail != USER]
-    shared = {r: len(graph.edges(r).tail.unique()) < len(graph.edges(r).tail) for r in relations}
+    degrees = {r: _degrees(graph, r) for r in graph.relations}
+    shared = {r: bool((degrees[r.reverse] > 1).any()) for r in relations}
 
     def meet(first: Relation, second: Relation) -> bool:
-        return first.tail == second.head and bool(
-            torch.isin(graph.edges(first).tail, graph.edges(second).head).any()
-        )
+        return first.tail == second.head and bool((degrees[first.reverse] * degrees[second]).any())
 
     found: list[Metapath] = [
         (r, s) for r in of_users for s in relations if s.tail == ITEM and meet(r, s)
@@ -42,6 +42,12 @@ def derive_metapaths(graph: Graph) -> list[Metapath]:
     return found
 
 
+def _degrees(graph: Graph, relation: Relation) -> Tensor:
+    """Return how many edges of the relation leave each node of its head's type."""
+    rows = torch.arange(len(graph.ids[relation.head]), device=graph.device)
+    return graph.csr.degrees(rows + graph.start[relation.head], graph.number(relation))
+
+
 def _without_mirrors(graph: Graph) -> list[Relation]:
     """Leave out each relation whose edges are exactly another's, which would double its paths.
 
@@ -49,9 +55,14 @@ def _without_mirrors(graph: Graph) -> list[Relation]:
     """
     kept: dict[tuple[str, str, bytes], Relation] = {}
     for relation in sorted(graph.relations, key=lambda r: (r.is_reverse, r.head != ITEM)):
-        edges = graph.edges(relation)
-        keys = (edges.head * graph.num_nodes + edges.tail).sort().values.numpy().tobytes()
-        kept.setdefault((relation.head, relation.tail, keys), relation)
+        # CSR rows are sorted, so the same edges are the same bytes.
+        degrees = _degrees(graph, relation)
+        first = graph.csr.indptr[
+            graph.csr.row_base[graph.number(relation)] + graph.start[relation.head]
+        ]
+        digest = hashlib.sha256(degrees.cpu().numpy().data)
+        digest.update(graph.csr.indices[first : first + degrees.sum()].cpu().numpy().data)
+        kept.setdefault((relation.head, relation.tail, digest.digest()), relation)
     return [relation for relation in graph.relations if relation in kept.values()]
 
 

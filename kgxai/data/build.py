@@ -1,19 +1,21 @@
 """Building the heterograph from a source. Only training data reaches it."""
 
 from collections import defaultdict
-from typing import Annotated, Literal
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import torch
-from pydantic import BeforeValidator, Field, NonNegativeFloat, field_validator
 
 from kgxai.core.dataset import Dataset
-from kgxai.core.settings import Settings
-from kgxai.data.side import clean_names, clean_triples, entities_of, training_mentions
+from kgxai.data.filters import core_members, filter_pairs
+from kgxai.data.mentions import Extractor, training_mentions
+from kgxai.data.pairs import PARTS, TEST, TRAIN, VALID, Pairs, distinct_pairs
+from kgxai.data.settings import BuildSettings
+from kgxai.data.side import check_overlap, clean_names, clean_triples, entities_of
 from kgxai.data.source import Source
-from kgxai.data.split import PARTS, split_interactions
+from kgxai.data.split import split_pairs
 from kgxai.data.summary import Ledger, Summary
-from kgxai.errors import UsageError
 from kgxai.graphs import (
     ASPECT,
     DESCRIBED_BY,
@@ -30,49 +32,30 @@ from kgxai.graphs import (
     parse_metapath,
 )
 
-_Metapaths = Annotated[
-    tuple[str, ...], BeforeValidator(lambda v: v.split(";") if isinstance(v, str) else v)
-]
-
-
-class BuildSettings(Settings):
-    test: NonNegativeFloat = Field(0.1, description="each user's test share, or count if 1 or more")
-    valid: NonNegativeFloat = Field(0.1, description="the same, for validation")
-    order: Literal["time", "rows"] = Field(
-        "time", description="what is held out: the latest by `time`, or each user's last `rows`"
-    )
-    metapaths: _Metapaths = Field((), description="metapaths to use in place of the derived ones")
-    verb: str = Field("", description='the verb in "Because you … X"')
-
-    @field_validator("test", "valid")
-    @classmethod
-    def _share_or_count(cls, amount: float) -> float:
-        if amount > 1 and not amount.is_integer():
-            raise ValueError("give a share below 1 or a whole number")
-        return amount
-
 
 def build_dataset(
-    source: Source, settings: BuildSettings | None = None, seed: int = 0
+    source: Source,
+    settings: BuildSettings | None = None,
+    seed: int = 0,
+    extractor: Extractor | None = None,
 ) -> tuple[Dataset, Summary]:
+    """Filter, split and build. `extractor` finds mentions in the text of training reviews."""
     settings = settings or BuildSettings()
-    marked = set(source.interactions["split"].unique() if "split" in source.interactions else ())
-    for part, decided in (("test", bool(marked)), ("valid", "valid" in marked)):
-        if decided and part in settings.model_fields_set:
-            raise UsageError(
-                f"the setting `{part}` cannot apply, as the split column of "
-                f"{source.file('interactions')} decides that part; remove the setting or the column"
-            )
+    settings.check_against(source)
     ledger = Ledger(list(source.dropped), list(source.notes))
-    given, in_order = source.interactions.reset_index(drop=True), settings.order == "rows"
-    rows, how = split_interactions(given, settings.valid, settings.test, in_order, seed, ledger)
-    train, valid, test = (
-        rows[rows.split == part].drop(columns="split").reset_index(drop=True) for part in PARTS
-    )
-    mentions = training_mentions(source, rows, ledger)
-    triples = clean_triples(source, ledger)
+    if settings.resplit and "split" in source.interactions:
+        source = replace(source, interactions=source.interactions.drop(columns="split"))
+        ledger.notes.append("the split that came with the data was ignored, as resplit is set")
+    pairs = distinct_pairs(source.interactions, settings.order == "rows", ledger)
+    pairs, how = split_pairs(filter_pairs(pairs, settings, ledger), settings, seed)
+    triples = clean_triples(source, core_members(pairs, settings), ledger)
+    check_overlap(source, pairs.ids)
+    # Last, as reading reviews can take minutes.
+    mentions = training_mentions(source, pairs, extractor, ledger)
 
-    ids: dict[str, list[pd.Series]] = defaultdict(list, {USER: [train[USER]], ITEM: [train[ITEM]]})
+    ids: dict[str, list[pd.Series]] = defaultdict(list)
+    for kind, found in pairs.ids.items():
+        ids[kind].append(found[pairs.degrees(kind, pairs.part == TRAIN) > 0].to_series())
     if len(mentions):
         ids[ASPECT].append(mentions[ASPECT])
     for kind, entities in entities_of(triples).groupby("type"):
@@ -82,13 +65,17 @@ def build_dataset(
     names = clean_names(source, known, ledger)
     vocabularies = {kind: Vocabulary(kind, known[kind], names.get(kind)) for kind in known}
 
-    graph = _assemble(vocabularies, train, mentions, triples)
+    graph = _assemble(vocabularies, pairs, mentions, triples)
     chosen = [
         m for text in settings.metapaths or source.metapaths for m in parse_metapath(graph, text)
     ]
     graph = graph.with_metapaths(list(dict.fromkeys(chosen)) or derive_metapaths(graph))
-    dataset = Dataset(graph, {"valid": valid, "test": test}, settings.verb or source.verb)
-    _note_gaps(graph, pd.concat([valid, test]), ledger)
+    dataset = Dataset(
+        graph,
+        {"valid": pairs.rows_of(VALID), "test": pairs.rows_of(TEST)},
+        settings.verb or source.verb,
+    )
+    _note_gaps(graph, pairs, ledger)
     return dataset, Summary(
         source=source.description,
         users=graph.num_users,
@@ -97,23 +84,24 @@ def build_dataset(
         mentions=len(mentions),
         triples=graph.num_triples,
         entities={k: len(v) for k, v in graph.ids.items() if k not in (USER, ITEM, ASPECT)},
-        interactions={"train": len(train), "valid": len(valid), "test": len(test)},
+        interactions={name: int((pairs.part == n).sum()) for n, name in enumerate(PARTS)},
         split=how,
         metapaths=[metapath_text(metapath) for metapath in graph.metapaths],
         dropped=ledger.dropped,
         notes=ledger.notes,
+        warnings=ledger.warnings,
         fingerprint=dataset.fingerprint,
     )
 
 
 def _assemble(
-    ids: dict[str, Vocabulary], train: pd.DataFrame, mentions: pd.DataFrame, triples: pd.DataFrame
+    ids: dict[str, Vocabulary], pairs: Pairs, mentions: pd.DataFrame, triples: pd.DataFrame
 ) -> Graph:
     def edges(relation: Relation, heads: pd.Series, tails: pd.Series, data: pd.DataFrame) -> Edges:
         values = {name: torch.tensor(data[name].to_numpy("float32")) for name in data}
         return Edges(ids[relation.head].find(heads), ids[relation.tail].find(tails), values)
 
-    found = {INTERACT: edges(INTERACT, train[USER], train[ITEM], train.filter(["rating"]))}
+    found = {INTERACT: _interactions(ids, pairs)}
     for key, rows in triples.groupby(["head_type", "relation", "tail_type"]):
         found[Relation(*key)] = edges(Relation(*key), rows["head"], rows["tail"], rows[[]])
     if not len(mentions):
@@ -128,10 +116,23 @@ def _assemble(
     return Graph(ids.values(), found, mentions=mentions.assign(**numbered))
 
 
-def _note_gaps(graph: Graph, held_out: pd.DataFrame, ledger: Ledger) -> None:
+def _interactions(ids: dict[str, Vocabulary], pairs: Pairs) -> Edges:
+    train = pairs.part == TRAIN
+    users, items = (
+        ids[kind].find(pairs.ids[kind]).int()[pairs.codes[kind][train]] for kind in (USER, ITEM)
+    )
+    if "rating" not in pairs.table:
+        return Edges(users, items)
+    ratings = pairs.column("rating", train).astype(np.float32)
+    return Edges(users, items, {"rating": torch.from_numpy(ratings)})
+
+
+def _note_gaps(graph: Graph, pairs: Pairs, ledger: Ledger) -> None:
+    held_out = (pairs.part == VALID) | (pairs.part == TEST)
     for kind, fate in ((USER, "who cannot be evaluated"), (ITEM, "which count as misses")):
-        absent = (graph.ids[kind].find(held_out[kind].unique()) < 0).sum()
-        ledger.note(int(absent), f"{kind}s only in held-out rows, so not in the graph, {fate}")
+        absent = graph.ids[kind].find(pairs.ids[kind][pairs.degrees(kind, held_out) > 0]) < 0
+        what = f"{kind}s only in held-out rows, so not in the graph, {fate}"
+        ledger.note(int(absent.sum()), what)
     items = torch.arange(graph.num_items) + graph.start[ITEM]
     linked = {
         relation: graph.csr.degrees(items, graph.number(relation)) > 0

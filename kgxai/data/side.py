@@ -1,4 +1,4 @@
-"""Fitting the side tables (aspects, triples, names) to the interactions."""
+"""Fitting triples and names to the interactions."""
 
 from collections.abc import Mapping
 
@@ -10,24 +10,12 @@ from kgxai.errors import DataError
 from kgxai.graphs import ASPECT, ITEM, USER
 from kgxai.graphs.schema import REVERSE_PREFIX
 
-_MENTION_COLUMNS = [USER, ITEM, ASPECT, "sentiment", "opinion", "sentence"]
 
+def clean_triples(source: Source, core: Mapping[str, pd.Index], ledger: Ledger) -> pd.DataFrame:
+    """Return the distinct triples, with each `rev_x` turned round into an `x`.
 
-def training_mentions(source: Source, interactions: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
-    """Return the mentions in reviews of training pairs. Repeated rows all count."""
-    if source.aspects is None:
-        return pd.DataFrame(columns=_MENTION_COLUMNS)
-    for kind in (USER, ITEM):
-        _require_overlap(source, "aspects", kind, source.aspects[kind])
-    rows = source.aspects.reindex(columns=_MENTION_COLUMNS, fill_value="")
-    part = rows.merge(interactions[[USER, ITEM, "split"]], how="left").split.set_axis(rows.index)
-    ledger.drop("aspects", part.isna().sum(), "are about a user and item with no interaction")
-    ledger.drop("aspects", part.isin(["valid", "test"]).sum(), "come from held-out reviews")
-    return rows[part == "train"].sort_values(_MENTION_COLUMNS, ignore_index=True)
-
-
-def clean_triples(source: Source, ledger: Ledger) -> pd.DataFrame:
-    """Return the distinct triples, with each `rev_x` turned round into an `x`."""
+    Of the types in `core` only those IDs stay, or a triple would bring a filtered item back.
+    """
     if source.triples is None:
         return pd.DataFrame(columns=TRIPLE_COLUMNS)
     rows = source.triples[list(TRIPLE_COLUMNS)].reset_index(drop=True)
@@ -41,15 +29,13 @@ def clean_triples(source: Source, ledger: Ledger) -> pd.DataFrame:
     repeated = rows.duplicated() & ~loops
     ledger.drop("triples", loops.sum(), "join a node to itself")
     ledger.drop("triples", repeated.sum(), "repeat another triple")
-    entities = entities_of(rows)
-    if not entities["type"].isin([USER, ITEM, ASPECT]).any():
-        raise DataError(
-            f"{source.file('triples')} has no head_type or tail_type 'item' (found "
-            f"{', '.join(map(repr, entities['type'].unique()[:8]))}); give items the type 'item'"
-        )
-    for kind in (USER, ITEM):
-        _require_overlap(source, "triples", kind, entities["id"][entities["type"] == kind])
-    return rows[~loops & ~repeated]
+    rows = rows[~loops & ~repeated]
+    for kind, members in core.items():
+        outside = (rows.head_type == kind) & (members.get_indexer(rows["head"]) < 0)
+        outside |= (rows.tail_type == kind) & (members.get_indexer(rows["tail"]) < 0)
+        ledger.drop("triples", outside.sum(), f"are about {kind}s outside the k-core")
+        rows = rows[~outside]
+    return rows
 
 
 def entities_of(triples: pd.DataFrame) -> pd.DataFrame:
@@ -72,8 +58,6 @@ def clean_names(
     ledger.drop("names", len(rows) - len(distinct), "name a node again; the first name counts")
     names, used = {}, 0
     for kind, given in distinct.groupby("type"):
-        if kind in (USER, ITEM):
-            _require_overlap(source, "names", kind, given["id"])
         if kind in ids:
             found = given.set_index("id")["name"].reindex(ids[kind])
             names[kind], used = found.fillna(ids[kind].to_series()), used + found.count()
@@ -81,11 +65,30 @@ def clean_names(
     return names
 
 
-def _require_overlap(source: Source, table: str, kind: str, ids: pd.Series) -> None:
-    theirs = source.interactions[kind]
-    if len(ids) and not (pd.Index(theirs.unique()).get_indexer(ids) >= 0).any():
-        raise DataError(
-            f"no {kind} in {source.file(table)} (such as {ids.iloc[0]!r}) is in "
-            f"{source.file('interactions')} (such as {theirs.iloc[0]!r}); IDs are compared as "
-            "text, so check that both files keep their leading zeros and letter case"
-        )
+def check_overlap(source: Source, ids: Mapping[str, pd.Index]) -> None:
+    """Refuse a side table whose users, or whose items, are none of those in the interactions."""
+    typed = {}
+    if source.triples is not None and len(source.triples):
+        typed["triples"] = entities_of(source.triples)
+        if not (types := typed["triples"]["type"]).isin([USER, ITEM, ASPECT]).any():
+            raise DataError(
+                f"{source.file('triples')} has no head_type or tail_type 'item' (found "
+                f"{', '.join(map(repr, types.unique()[:8]))}); give items the type 'item'"
+            )
+    if source.names is not None:
+        typed["names"] = source.names[source.names["name"] != ""]
+    for kind, known in ids.items():
+        found = {
+            table: rows[kind]
+            for table, rows in (("aspects", source.aspects), ("reviews", source.reviews))
+            if rows is not None
+        }
+        found |= {table: rows["id"][rows["type"] == kind] for table, rows in typed.items()}
+        for table, theirs in found.items():
+            if len(theirs) and not (known.get_indexer(theirs) >= 0).any():
+                raise DataError(
+                    f"no {kind} in {source.file(table)} (such as {theirs.iloc[0]!r}) is in "
+                    f"{source.file('interactions')} (such as "
+                    f"{source.interactions[kind].iloc[0]!r}); IDs are compared as text, so check "
+                    "that both files keep their leading zeros and letter case"
+                )

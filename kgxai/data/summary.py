@@ -1,6 +1,7 @@
 """The account of a build: what the graph holds, and what was left out of it and why."""
 
 from dataclasses import dataclass, field
+from typing import SupportsInt
 
 
 @dataclass(frozen=True)
@@ -16,14 +17,15 @@ class Ledger:
 
     dropped: list[Dropped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
-    def drop(self, table: str, rows: int, reason: str) -> None:
+    def drop(self, table: str, rows: SupportsInt, reason: str) -> None:
         if rows:
             self.dropped.append(Dropped(table, int(rows), reason))
 
-    def note(self, count: int, what: str) -> None:
+    def note(self, count: SupportsInt, what: str) -> None:
         if count:
-            self.notes.append(f"{what}: {count:,}")
+            self.notes.append(f"{what}: {int(count):,}")
 
 
 @dataclass(frozen=True)
@@ -40,4 +42,6 @@ class Summary:
     metapaths: list[str]
     dropped: list[Dropped]
     notes: list[str]
+    # Notes that must not be missed: the graph is probably not what was meant.
+    warnings: list[str]
     fingerprint: str

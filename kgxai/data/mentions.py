@@ -1,0 +1,58 @@
+"""The mentions of aspects in training reviews: given as a table, or extracted from the text."""
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from kgxai.data.pairs import ABSENT, FILTERED, TEST, TRAIN, VALID, Pairs
+from kgxai.data.source import Source
+from kgxai.data.summary import Ledger
+from kgxai.graphs import ASPECT, ITEM, USER
+
+# From reviews (user, item, text) to their mentions, or None. It accounts for what it leaves out.
+Extractor = Callable[[pd.DataFrame, Ledger], pd.DataFrame | None]
+
+_COLUMNS = [USER, ITEM, ASPECT, "sentiment", "opinion", "sentence"]
+
+
+def training_mentions(
+    source: Source, pairs: Pairs, extractor: Extractor | None, ledger: Ledger
+) -> pd.DataFrame:
+    """Return the mentions in reviews of training pairs. Repeated rows all count."""
+    found, reviews = None, source.reviews
+    if source.aspects is not None:
+        found = _in_training(source.aspects, "aspects", "come from held-out reviews", pairs, ledger)
+    if reviews is not None:
+        if found is not None:
+            ledger.drop("reviews", len(reviews), "were not read, as the aspects are given")
+        elif extractor is None:
+            ledger.drop("reviews", len(reviews), "were not read, as reviews=skip")
+        else:
+            found = _extracted(reviews, pairs, extractor, ledger)
+    if found is None:
+        return pd.DataFrame(columns=_COLUMNS)
+    return found.reindex(columns=_COLUMNS, fill_value="").sort_values(_COLUMNS, ignore_index=True)
+
+
+def _extracted(
+    reviews: pd.DataFrame, pairs: Pairs, extractor: Extractor, ledger: Ledger
+) -> pd.DataFrame | None:
+    """Held-out text never reaches the extractor, or it would help to choose the vocabulary."""
+    empty = reviews.text.fillna("").str.strip() == ""
+    ledger.drop("reviews", empty.sum(), "have no text")
+    if empty.all():
+        return None
+    rows = _in_training(reviews[~empty], "reviews", "are held out", pairs, ledger)
+    repeated = rows.duplicated([USER, ITEM, "text"])
+    ledger.drop("reviews", repeated.sum(), "repeat another review word for word")
+    return extractor(rows[~repeated].sort_values([USER, ITEM, "text"], ignore_index=True), ledger)
+
+
+def _in_training(
+    rows: pd.DataFrame, table: str, held_out: str, pairs: Pairs, ledger: Ledger
+) -> pd.DataFrame:
+    part = pairs.part_of(rows)
+    ledger.drop(table, (part == ABSENT).sum(), "are about a user and item with no interaction")
+    ledger.drop(table, (part == FILTERED).sum(), "are about an interaction that was filtered out")
+    ledger.drop(table, ((part == VALID) | (part == TEST)).sum(), held_out)
+    return rows[part == TRAIN]
