@@ -26,7 +26,8 @@ def word_set(words: str) -> frozenset[str]:
 
 _ENGLISH = word_set(
     """the and it it's this that these they with for you your my of to is are were have has had not
-    but very be at from or if just what when would will can don't works great good well"""
+    but very be at from or if just what when would will can don't works great good well an one
+    so as than without only all out up was been"""
 )
 # Common words of Spanish, Portuguese, French, Italian, German and Dutch that English lacks.
 _FOREIGN = word_set(
@@ -50,7 +51,7 @@ def clean(text: str) -> str:
     text = _OPEN_LINE.sub(". ", _NOT_A_WORD.sub("", text))
     text = " ".join(_NO_SPACE.sub(" ", _RUN_TOGETHER.sub(" ", text)).split())
     # The tagger takes words in capitals for names.
-    return text.lower() if text.isupper() else text
+    return text.lower() if text.isupper() or text.istitle() else text
 
 
 def has_words(text: str) -> bool:
@@ -67,7 +68,7 @@ def is_english(text: str) -> bool:
     if 2 * sum(len(word) for word in words if word.isascii()) < sum(map(len, words)):
         return False
     english = sum(word in _ENGLISH for word in words)
-    if len(words) >= 20 and english < 0.05 * len(words):
+    if len(words) >= 25 and english < 0.04 * len(words):
         return False
     return sum(word in _FOREIGN for word in words) <= english
 

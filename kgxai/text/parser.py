@@ -20,7 +20,7 @@ class MissingParser(UsageError):
 @lru_cache(maxsize=1)
 def load_parser(name: str) -> "Language":
     """Load a spaCy model by its name or from its folder."""
-    if not (find_spec("spacy") and find_spec("vaderSentiment")):
+    if not all(map(find_spec, ("spacy", "vaderSentiment", "joblib"))):
         raise MissingParser(
             "reading review text needs the extra `text` and a parser model; install them with "
             f"`pip install 'kgxai[text]'` and `python -m spacy download {DEFAULT_PARSER}`"

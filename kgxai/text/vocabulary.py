@@ -1,0 +1,44 @@
+"""Choosing the aspects from the nouns that reviews judge."""
+
+import pandas as pd
+
+from kgxai.text.lexicon import COMPOUND_ENDS
+
+# "Power supply" is an aspect of its own, as few supplies are anything else; "guitar string" is not.
+_LEAST_SHARE = 1 / 3
+
+
+def least_reviews(reviews: int) -> int:
+    """Return how many of so many reviews must judge an aspect.
+
+    >>> [least_reviews(n) for n in (10, 100, 10_000, 1_000_000)]
+    [1, 2, 9, 31]
+    """
+    return max(1, round(reviews**0.25 - 1))
+
+
+def name_aspects(found: pd.DataFrame, least: int) -> pd.Series:
+    """Return the aspect of each mention (review, noun, compound), or "" where it has none."""
+    noun = _fold_plurals(found["noun"])
+    compound = _fold_plurals(found["compound"])
+    together = found["review"].groupby(compound).transform("nunique")
+    alone = found["review"].groupby(noun).transform("nunique")
+    needs_modifier = compound.str.split().str[-1].isin(COMPOUND_ENDS)
+    # One review is no evidence that two nouns belong together.
+    usual = (together > 1) & (together >= _LEAST_SHARE * alone)
+    keep = (compound != "") & (together >= least) & (needs_modifier | usual)
+    return compound.where(keep, noun)
+
+
+def count_reviews(found: pd.DataFrame) -> pd.Series:
+    """Return the number of reviews of each aspect: the commonest first, and ties by name."""
+    counts = found[found["aspect"] != ""].groupby("aspect")["review"].nunique()
+    return counts.sort_values(ascending=False, kind="stable")
+
+
+def _fold_plurals(names: pd.Series) -> pd.Series:
+    """Fold the plurals that the lemmatiser missed, where the corpus has the singular."""
+    known = set(names.unique())
+    plurals = [name for name in known if name.endswith("s") and not name.endswith("ss")]
+    singular = {name: name[:-1] for name in plurals if name[:-1] in known}
+    return names.map(lambda name: singular.get(name, name))
