@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from kgxai.cli.build_graph import build_graph
+from kgxai.cli.data import data
 from kgxai.cli.demo import demo
 from kgxai.cli.distill import distill
 from kgxai.cli.evaluate import evaluate
@@ -60,6 +61,7 @@ _HANDLER = _Stderr()
     cls=_Commands,
     commands=[
         demo,
+        data,
         build_graph,
         train,
         distill,

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from kgxai.workflows.experiments.run import experiment
     from kgxai.workflows.explain import explain, explain_all
     from kgxai.workflows.feedback.manage import import_feedback, list_feedback, undo_feedback
+    from kgxai.workflows.fetch import fetch_data, list_data
     from kgxai.workflows.models import Models
     from kgxai.workflows.recommend import recommend, recommend_all
     from kgxai.workflows.repair.pair import Repairer, scrutinize_pair
@@ -31,7 +32,9 @@ _MODULES = {
     "experiment": "experiments.run",
     "explain": "explain",
     "explain_all": "explain",
+    "fetch_data": "fetch",
     "import_feedback": "feedback.manage",
+    "list_data": "fetch",
     "list_feedback": "feedback.manage",
     "recommend": "recommend",
     "recommend_all": "recommend",
@@ -51,7 +54,9 @@ __all__ = [
     "experiment",
     "explain",
     "explain_all",
+    "fetch_data",
     "import_feedback",
+    "list_data",
     "list_feedback",
     "recommend",
     "recommend_all",
