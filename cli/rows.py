@@ -2,7 +2,9 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -12,8 +14,10 @@ from kgxai.cli.output import to_json
 
 
 def _check_out(ctx: click.Context, option: click.Parameter, out: Path | None) -> Path | None:
-    if out and (out.suffix not in (".jsonl", ".json") or not out.parent.is_dir()):
-        raise click.UsageError(f"--out {out} must end in .jsonl or .json, in a folder that exists")
+    if out and (out.suffix not in (".jsonl", ".json", ".csv") or not out.parent.is_dir()):
+        raise click.UsageError(
+            f"--out {out} must end in .jsonl, .json or .csv, in a folder that exists"
+        )
     return out
 
 
@@ -23,7 +27,7 @@ out = click.option(
     "--out",
     type=click.Path(dir_okay=False, path_type=Path),
     callback=_check_out,
-    help="Write the rows to a .jsonl or .json file.",
+    help="Write the rows to a .jsonl, .json or .csv file.",
 )
 
 
@@ -36,7 +40,10 @@ def write_file(rows: Iterable[Any], out: Path) -> int:
     partial = out.with_name(f".{out.name}.{os.getpid()}")
     try:
         with partial.open("w", encoding="utf-8") as stream:
-            count = _write(rows, stream, as_list=out.suffix == ".json")
+            if out.suffix == ".csv":
+                count = _write_csv(iter(rows), stream)
+            else:
+                count = _write(rows, stream, as_list=out.suffix == ".json")
         partial.replace(out)
     finally:
         partial.unlink(missing_ok=True)
@@ -50,3 +57,12 @@ def _write(rows: Iterable[Any], stream: TextIO, as_list: bool) -> int:
         stream.write("," * (as_list and count > 1) + to_json(row) + "\n")
     stream.write("]\n" * as_list)
     return count
+
+
+def _write_csv(rows: Iterator[Any], stream: TextIO) -> int:
+    from kgxai.workflows.formats import write_csv
+
+    first = list(islice(rows, 1))
+    header = ["user", "item", "name", "rank", "score"]
+    header += ["text" for row in first if hasattr(row, "text")]
+    return write_csv(stream, header, map(attrgetter(*header), chain(first, rows)))

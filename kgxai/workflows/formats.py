@@ -1,11 +1,13 @@
-"""How a dataset and a model become bytes: Parquet, safetensors and JSON, never a pickle."""
+"""How datasets, models and results become bytes: Parquet, safetensors, JSON and CSV, no pickle."""
 
+import csv
 import hashlib
 import io
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, TextIO
 
 import pandas as pd
 import safetensors.torch
@@ -16,6 +18,11 @@ from kgxai.core.dataset import Dataset
 from kgxai.core.training import Training
 from kgxai.data.summary import Summary
 from kgxai.graphs import Edges, Graph, Relation, Vocabulary
+
+CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+# Where the decimal mark is a comma, spreadsheets also begin a cell after each semicolon.
+_FORMULA = re.compile(r'(?:^|(?<=;))(?=[\s"\ufeff]*[=+\-@＝＋－＠])')
+_NEGATIVE = re.compile(r"-[0-9]+(?:\.[0-9]+)?")
 
 
 def digest(content: bytes) -> str:
@@ -111,3 +118,29 @@ def model_from(content: bytes) -> tuple[ModelRecord, dict[str, Tensor]]:
     if record.signed(tensors) != record:
         raise ValueError("its contents do not match their checksum")
     return record, tensors
+
+
+def write_csv(stream: TextIO, header: Sequence[str], rows: Iterable[Iterable[object]]) -> int:
+    """Write a table that is safe to open in a spreadsheet, and return its number of rows.
+
+    Text that would be run as a formula gets a leading '. None and NaN are empty cells.
+
+    >>> import sys
+    >>> write_csv(sys.stdout, ["name", "score"], [["=1+1", -1.5], ["-7", None]])
+    name,score
+    '=1+1,-1.5
+    -7,
+    2
+    """
+    writer, count = csv.writer(stream, lineterminator="\n"), 0
+    writer.writerow(map(_inert, header))
+    for row in rows:
+        writer.writerow(map(_inert, row))
+        count += 1
+    return count
+
+
+def _inert(value: object) -> object:
+    if not isinstance(value, str):
+        return None if pd.isna(value) is True else value
+    return value if _NEGATIVE.fullmatch(value) else _FORMULA.sub("'", CONTROL.sub(" ", value))

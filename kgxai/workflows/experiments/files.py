@@ -1,15 +1,14 @@
 """Tables as Markdown and CSV files, in which people's IDs and names stay text."""
 
+import io
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
-import pandas as pd
-
 from kgxai.workflows.experiments.tables import Table
+from kgxai.workflows.formats import CONTROL, write_csv
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$]|:(?=//)|(?<=www)\.|@")
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
 def write_tables(tables: Mapping[str, Table], folder: Path) -> list[str]:
@@ -24,7 +23,7 @@ def write_tables(tables: Mapping[str, Table], folder: Path) -> list[str]:
 
 def markdown(table: Table) -> str:
     def line(cells: list[str]) -> str:
-        plain = (_MARKUP.sub(r"\\\g<0>", _CONTROL.sub(" ", cell)) for cell in cells)
+        plain = (_MARKUP.sub(r"\\\g<0>", CONTROL.sub(" ", cell)) for cell in cells)
         return f"| {' | '.join(plain)} |"
 
     if not table.rows:
@@ -34,13 +33,7 @@ def markdown(table: Table) -> str:
 
 
 def csv(table: Table) -> str:
-    """An undefined figure is an empty cell. Text that a spreadsheet would run gets a leading '."""
-
-    def inert(value: object) -> object:
-        if not isinstance(value, str):
-            return value
-        value = _CONTROL.sub(" ", value)
-        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
-
-    rows = [{name: inert(value) for name, value in row.items()} for row in table.rows]
-    return pd.DataFrame(rows, dtype=object).to_csv(index=False, lineterminator="\n")
+    header = list(dict.fromkeys(name for row in table.rows for name in row))
+    text = io.StringIO()
+    write_csv(text, header, (map(row.get, header) for row in table.rows))
+    return text.getvalue()
