@@ -10,8 +10,8 @@ from pydantic import Field, PositiveInt, StringConstraints, ValidationError
 
 from kgxai.core.runtime import MAX_SEED
 from kgxai.core.settings import Settings
-from kgxai.data.build import BuildSettings
 from kgxai.errors import DataError, UsageError, unknown
+from kgxai.workflows.build import Recipe
 from kgxai.workflows.experiments.tuning import candidates
 from kgxai.workflows.registry import MODELS, VANILLA, check_name, entry_of
 
@@ -32,6 +32,7 @@ class _Choices(Settings):
 
 class _Dataset(_Choices):
     source: str | None = None
+    columns: dict[str, str] = Field({})
     build: dict[str, Any] = Field({})
 
 
@@ -51,6 +52,7 @@ class Study:
 
     name: str
     source: Path | None
+    columns: dict[str, str]
     build: dict[str, Any]
     explainers: dict[str, list[str]]  # by teacher
     seeds: list[int]
@@ -108,7 +110,7 @@ def _study(plan: _File, name: str, folder: Path) -> Study:
     source = folder / dataset.source if dataset.source else None
     if source is not None and not source.exists():
         raise UsageError(f"the source of {name!r}, {source}, does not exist; correct it or --data")
-    BuildSettings.parse(dataset.build, f"datasets.{name}.build")
+    Recipe.parse(dataset.build, f"datasets.{name}.build")
 
     explainers = _pair(own.teachers, own.explainers)
     used = {model.removesuffix(VANILLA) for t, fit in explainers.items() for model in (t, *fit)}
@@ -116,6 +118,7 @@ def _study(plan: _File, name: str, folder: Path) -> Study:
     return Study(
         name=name,
         source=source,
+        columns=dataset.columns,
         build=dataset.build,
         explainers=explainers,
         seeds=list(dict.fromkeys(own.seeds)),

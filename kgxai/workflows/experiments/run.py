@@ -65,24 +65,15 @@ def experiment(
     store = Store(Workspace(workspace), Path(file).stem)
     folder = store.path if out is None else Path(out)
     folder.mkdir(parents=True, exist_ok=True)
-    for study in studies:
-        _check(study, _open(study, study.seeds[0], store, device))
+    runners = [_Runner(study, store, device) for study in studies]
 
     blocks, trials = [], []
-    for study in studies:
-        runner = _Runner(study, store, device)
+    for runner in runners:
         blocks += runner.run()
         trials += runner.trials
     tables, runs = tabulate(blocks, trials), [run for block in blocks for run in block.runs]
     files = write_tables(tables, folder)
     return Experiment(str(folder), files, len(runs), sum(run["reused"] for run in runs), tables)
-
-
-def _open(study: Study, seed: int, store: Store, device: str) -> Models:
-    """All seeds share one split, so that users can be paired across them."""
-    path = store.workspace(study.name, seed)
-    build_graph(study.source, workspace=path, settings=study.build, force=True)
-    return Models(path, seed=seed, device=device)
 
 
 def _check(study: Study, models: Models) -> None:
@@ -102,15 +93,35 @@ def _check(study: Study, models: Models) -> None:
 
 class _Runner:
     def __init__(self, study: Study, store: Store, device: str) -> None:
+        """Build the study's graph, and check that its models fit it."""
         self._study, self._store, self._device = study, store, device
         self._chosen: dict[Arm, Settings] = {}
         self.trials: list[dict[str, Any]] = []
+        self._first = store.workspace(study.name, study.seeds[0])
+        self._summary = build_graph(
+            study.source,
+            columns=study.columns,
+            workspace=self._first,
+            settings=study.build,
+            force=True,
+        )
+        for warning in self._summary.warnings:
+            log.warning("Warning for dataset %s: %s", study.name, warning)
+        _check(study, self._open(study.seeds[0]))
+
+    def _open(self, seed: int) -> Models:
+        """All seeds share one graph and split, so that users can be paired across them."""
+        path = self._store.workspace(self._study.name, seed)
+        if path != self._first:
+            dataset = Workspace(self._first).load_dataset()
+            Workspace(path).store_dataset(dataset, self._summary, force=True)
+        return Models(path, seed=seed, device=self._device)
 
     def run(self) -> list[Block]:
         study = self._study
         blocks = {teacher: Block(study.name, teacher, []) for teacher in study.explainers}
         for seed in study.seeds:
-            models = _open(study, seed, self._store, self._device)
+            models = self._open(seed)
             for teacher, block in blocks.items():
                 log.info("Dataset %s, seed %d, teacher %s.", study.name, seed, teacher)
                 marks = [self._train(models, arm) for arm in self._arms(teacher)]
