@@ -1,0 +1,184 @@
+"""Amazon reviews of 2014, 2018 and 2023, or their ratings alone, and the metadata beside them."""
+
+import re
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+import pandas as pd
+
+from kgxai.data.files import read_lines, unpacked_name
+from kgxai.data.formats.folder import Columns, Files, Folder, Found, first_lines
+from kgxai.data.formats.products import count_products, read_products
+from kgxai.data.formats.reading import Reading, interactions_of, text_table
+from kgxai.data.formats.records import Record, cell, parse_record, without_markup
+from kgxai.data.headers import listed
+from kgxai.data.source import Source
+from kgxai.data.tables import Table
+from kgxai.errors import DataError
+from kgxai.graphs import ITEM, USER
+
+# Each column's field, by preference. In 2023 `asin` is one colour or size of a product, and only
+# `parent_asin` is in the metadata.
+_FIELDS = {
+    USER: ("reviewerID", "user_id"),
+    ITEM: ("parent_asin", "asin"),
+    "rating": ("overall", "rating"),
+    "timestamp": ("unixReviewTime", "timestamp", "sort_timestamp"),
+    "text": ("reviewText", "text"),
+}
+_JSON = (".json", ".jsonl", ".ndjson")
+_PRODUCT_KEY = re.compile(r"""\{.*["'](?:parent_)?asin["']\s*:""")
+_USER_KEY = re.compile(r"""["'](?:reviewerID|user_id)["']\s*:""")
+
+# The files of ratings have no header. 2014 has the user first and 2018 the item, and the shapes
+# of the IDs, which no ID has both of, tell which.
+_ASIN, _REVIEWER = "(?:B[0-9A-Z]{9}|[0-9]{9}[0-9X])", "(?:A[0-9A-Z]{7,}|#oc-[0-9A-Z]+)"
+_GAP = '[ "]*[\t,;|][ "]*'
+_USER_FIRST = re.compile(f'"?{_REVIEWER}{_GAP}{_ASIN}{_GAP}[1-5]')
+_ITEM_FIRST = re.compile(f'"?{_ASIN}{_GAP}{_REVIEWER}{_GAP}[1-5]')
+_HEADER_2023 = re.compile(f'"?user_id{_GAP}parent_asin{_GAP}rating{_GAP}timestamp"?', re.IGNORECASE)
+
+
+def find(folder: Folder) -> list[Found]:
+    if folder.chosen and not _kind(unpacked_name(folder.chosen), [folder.chosen], folder):
+        return []
+    kinds = {name: _kind(name, paths, folder) for name, paths in folder.files.items()}
+    catalogues = [name for name, kind in kinds.items() if kind == "metadata"]
+    datasets = [name for name, kind in kinds.items() if kind in ("reviews", "ratings", "table")]
+    found, paired = [], set()
+    for name in datasets:
+        fitting = [other for other in catalogues if _category(other) == _category(name)]
+        if kinds[name] == "table" and not fitting:
+            continue  # it has a header, so on its own it is a plain file
+        if not fitting:
+            # 2014 also has one catalogue of all categories.
+            whole = [other for other in catalogues if not _category(other)]
+            fitting = catalogues if len(datasets) == len(catalogues) == 1 else whole
+        # 2018 and 2023 differ only in .json and .jsonl.
+        fitting = [c for c in fitting if Path(c).suffix == Path(name).suffix] or fitting
+        paired.update(fitting)
+        role = "reviews" if kinds[name] == "reviews" else "ratings"
+        files = {role: folder.files[name]}
+        if fitting:
+            files["metadata"] = [path for other in fitting for path in folder.files[other]]
+        found.append(Found(f"Amazon {role}{' and metadata' * bool(fitting)}", files, read))
+    alone = [
+        Found("Amazon metadata", {"metadata": folder.files[name]}, read)
+        for name in catalogues
+        if name not in paired and (not found or folder.chosen in folder.files[name])
+    ]
+    return found + alone
+
+
+def _kind(name: str, paths: list[Path], folder: Folder) -> str | None:
+    if name.endswith(".csv") and name != "rating.csv":  # Cornac's has the same IDs
+        start = "".join(first_lines(paths[0])[:1])
+        if _USER_FIRST.match(start) or _ITEM_FIRST.match(start):
+            return "ratings"
+        return "table" if _HEADER_2023.fullmatch(start) else None
+    if not name.endswith(_JSON):
+        return None
+    lines = first_lines(paths[0])
+    if records := [line for line in lines if _PRODUCT_KEY.match(line)]:
+        return "reviews" if _USER_KEY.search(records[0]) else "metadata"
+    # The name is all there is to go by in a damaged file, whose reader will say what is wrong.
+    damaged = not lines and paths[0].suffix.lower() != ".json"
+    if name.startswith("meta_") or (damaged and name.startswith("metadata.")):
+        return "metadata"
+    named = name.startswith("reviews_") or name.endswith("_5.json")
+    return "reviews" if named or damaged or folder.chosen in paths else None
+
+
+def _category(name: str) -> str:
+    """Return what a file of reviews and its metadata have in common.
+
+    >>> _category("reviews_baby_5.json"), _category("meta_baby.json"), _category("metadata.json")
+    ('baby', 'baby', '')
+    """
+    return re.sub(r"^(?:reviews_|ratings_|meta_|metadata$)|_(?:5|10)$", "", name.partition(".")[0])
+
+
+def read(files: Files, columns: Columns) -> Source:
+    metadata, path = files.get("metadata"), files.get("reviews") or files.get("ratings")
+    if path is None:
+        raise _no_reviews(files["metadata"])
+    reading = Reading(columns)
+    table = _reviews(path, reading) if "reviews" in files else _ratings(path, reading)
+    rows, reviews = interactions_of(table), None
+    if "text" in table.rows:
+        reviews = table.rows[[USER, ITEM, "text"]].reset_index(drop=True)
+    triples = names = None
+    if metadata:
+        triples, names = read_products(metadata, rows[ITEM], path, reading.ledger)
+    else:
+        reading.ledger.notes.append(
+            f"no meta_… file is beside {path.name}, so items have no titles, brands or categories"
+        )
+    return reading.source(
+        {"interactions": path, "reviews": path, "triples": metadata, "names": metadata},
+        rows,
+        triples=triples,
+        names=names,
+        reviews=reviews,
+        # Not "bought": many reviews are of no verified purchase.
+        verb="reviewed" if "reviews" in files else "rated",
+    )
+
+
+def _no_reviews(metadata: Path) -> DataError:
+    category = metadata.name.partition(".")[0].partition("_")[2] or "CATEGORY"
+    names = f"reviews_{category}_5.json.gz (2014), {category}_5.json.gz (2018)"
+    return DataError(
+        f"{metadata} describes {count_products(metadata):,} products but has no users, and the "
+        f"file of their reviews is missing; put {names} or {category}.jsonl.gz (2023) beside it"
+    )
+
+
+def _reviews(path: Path, reading: Reading) -> Table:
+    records = ((n, parse_record(path, n, line)) for n, line in read_lines(path))
+    if (first := next(records, None)) is None:
+        raise DataError(f"{path} is empty; download or export it again")
+    fields = _fields(first[1], reading.columns, f"{path}, line {first[0]}")
+    keys: dict[str, None] = {}
+    rows = []
+    for number, record in chain([first], records):
+        keys |= dict.fromkeys(record)
+        rows.append((number, *(cell(record.get(field)) for field in fields.values())))
+    table = text_table(path, rows, list(fields))
+    # A review may lack any field but its IDs, so only now is it known which ones the file has.
+    cells = table.rows[[column for column, field in fields.items() if field in keys]]
+    if "text" in cells:
+        cells = cells.assign(text=pd.Series(map(without_markup, cells.text), cells.index, "str"))
+    mapped = {
+        c for c, field in reading.columns.items() if c in cells or (c in _FIELDS and not field)
+    }
+    header = tuple(map(str, keys))
+    return reading.add(replace(table, rows=cells, header=header, mapped=frozenset(mapped)))
+
+
+def _fields(first: Record, columns: Columns, where: str) -> dict[str, str]:
+    """Return the field of each column. The first review tells the year."""
+    fields = {}
+    for column, usual in _FIELDS.items():
+        choices = [columns[column]] if column in columns else usual
+        present = [field for field in choices if field in first]
+        if column in (USER, ITEM) and not present:
+            raise DataError(
+                f"{where}: the review has no {' or '.join(choices)} (found "
+                f"{listed([*map(str, first)])}); JSON is read as Amazon reviews, so name the field "
+                f"with --column {column}=NAME, or save the table as CSV"
+            )
+        of_the_year = choices[1:] if "user_id" in first else []
+        if field := (present or of_the_year or choices)[0]:
+            fields[column] = field
+    return fields
+
+
+def _ratings(path: Path, reading: Reading) -> Table:
+    ids = (ITEM, USER) if _ITEM_FIRST.match(first_lines(path)[0]) else (USER, ITEM)
+    table = reading.headerless(path, ids, ("rating", "timestamp"))
+    if (swapped := table.rows[USER].str.fullmatch(_ASIN)).any():
+        fix = "is a product's ID; the files of 2014 and 2018 differ in order, so keep them apart"
+        table.refuse(swapped, USER, fix)
+    return table

@@ -1,0 +1,70 @@
+"""A knowledge graph of untyped entities, some of which are the items."""
+
+import pandas as pd
+
+from kgxai.data.columns import require_filled
+from kgxai.data.source import TRIPLE_COLUMNS
+from kgxai.data.summary import Ledger
+from kgxai.data.tables import Table
+from kgxai.errors import DataError
+from kgxai.graphs import ITEM, USER
+from kgxai.graphs.schema import BUILT_IN, REVERSE_PREFIX
+
+ENTITY = "entity"
+FACT = ("head", "relation", "tail")
+
+
+def linked_triples(facts: Table, links: Table, ledger: Ledger) -> pd.DataFrame:
+    """Return the triples, with each entity that `links` gives to an item replaced by that item.
+
+    Items that share an entity, such as two editions of a film, each get its triples.
+    """
+    require_filled(facts, *FACT)
+    require_filled(links, ITEM, ENTITY)
+    bare = facts.rows.relation.str.removeprefix(REVERSE_PREFIX)
+    reserved = bare.isin(["", *(r.name for r in BUILT_IN)]) | bare.str.startswith(REVERSE_PREFIX)
+    if reserved.any():
+        facts.refuse(reserved, "relation", "is a name that kgxai uses itself; rename it")
+
+    pairs = links.rows[[ITEM, ENTITY]].drop_duplicates()
+    rows = facts.rows[list(FACT)]
+    for end in ("head", "tail"):
+        rows = rows.merge(pairs, how="left", left_on=end, right_on=ENTITY)
+        rows[f"{end}_type"] = rows[ITEM].notna().map({True: ITEM, False: ENTITY})
+        rows[end] = rows[ITEM].fillna(rows[end])
+        rows = rows.drop(columns=[ITEM, ENTITY])
+    if not (rows[["head_type", "tail_type"]] == ITEM).any(axis=None):
+        raise DataError(
+            f"no entity in {facts.name} (such as {facts.rows['head'].iloc[0]!r}) is that of an "
+            f"item in {links.name} (such as {pairs[ENTITY].iloc[0]!r}); IDs are compared as text, "
+            "so check that the files belong together and keep their leading zeros"
+        )
+    ledger.note(len(rows) - len(facts.rows), "triples added for items that share one entity")
+    return rows[list(TRIPLE_COLUMNS)]
+
+
+def numbered_triples(
+    facts: Table, items: pd.Series, file: str, ledger: Ledger, relations: pd.Series | None = None
+) -> pd.DataFrame:
+    """Return the triples of a graph in which the `items` of `file` keep their own numbers.
+
+    `relations` has a name for each relation's number.
+    """
+    given = facts.rows.relation
+    names = given.mask(given.str.isdigit(), "relation_" + given)
+    if relations is not None:
+        names = given.map(relations).fillna(names)
+    links = pd.DataFrame(dict.fromkeys((ITEM, ENTITY), items.unique()))
+    named = Table(facts.name, facts.rows.assign(relation=names))
+    return linked_triples(named, Table(file, links), ledger)
+
+
+def note_linked(interactions: pd.DataFrame, links: Table, ledger: Ledger) -> None:
+    """Give the counts that tools report which leave out the items with no entity."""
+    linked = interactions[pd.Index(links.rows[ITEM].unique()).get_indexer(interactions[ITEM]) >= 0]
+    if len(linked) < len(interactions):
+        ledger.notes.append(
+            f"{links.name} gives an entity to {linked[ITEM].nunique():,} of the "
+            f"{interactions[ITEM].nunique():,} items, which have {len(linked):,} rows of "
+            f"{linked[USER].nunique():,} users; the other items are kept without one"
+        )

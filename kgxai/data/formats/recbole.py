@@ -1,0 +1,117 @@
+"""RecBole's atomic files: name.inter, and any of name.item, name.user, name.kg and name.link."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from kgxai.data.formats.folder import Columns, Files, Folder, Found, require_files
+from kgxai.data.formats.knowledge import ENTITY, FACT, linked_triples, note_linked
+from kgxai.data.formats.reading import Reading, interactions_of
+from kgxai.data.items import ItemFacts, item_facts
+from kgxai.data.source import Source
+from kgxai.errors import DataError
+from kgxai.graphs import ITEM, USER
+
+_PARTS = {"train": "train", "valid": "valid", "val": "valid", "dev": "valid", "test": "test"}
+_INTERACTIONS = re.compile(rf"(.+?)(?:\.({'|'.join(_PARTS)}))?\.inter")
+_SIDE = ("item", "user", "kg", "link")
+
+
+def find(folder: Folder) -> list[Found]:
+    # A dataset that is there both whole and split counts as two.
+    datasets: dict[tuple[str, bool], dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
+    for name, paths in folder.files.items():
+        if match := _INTERACTIONS.fullmatch(name):
+            datasets[match[1], bool(match[2])][_PARTS.get(match[2], "inter")] += paths
+    for name in folder.files:
+        stem, _, ending = name.rpartition(".")
+        if ending in ("kg", "link") and (stem, True) not in datasets:
+            datasets.setdefault((stem, False), {})
+    found = []
+    for (stem, _), files in datasets.items():
+        side = {end: paths for end in _SIDE if (paths := folder.files.get(f"{stem}.{end}"))}
+        own = {role: files[role] for role in ("inter", "train", "valid", "test") if role in files}
+        found.append(Found("RecBole atomic files", own | side, read))
+    return found
+
+
+def read(files: Files, columns: Columns) -> Source:
+    stem = next(iter(files.values())).name.partition(".")[0]
+    parts = [part for part in ("train", "valid", "test") if part in files]
+    needed = {"train": f"{stem}.train.inter"} if parts else {"inter": f"{stem}.inter"}
+    require_files(files, "RecBole", **needed, **({"link": f"{stem}.link"} if "kg" in files else {}))
+
+    reading = Reading(columns)
+    rows = _interactions({part: files[part] for part in parts or needed}, reading)
+    triples = names = None
+    if "kg" in files:
+        links = reading.table(files["link"], (ITEM, ENTITY), aliases={ENTITY: ["entity_id"]})
+        triples = linked_triples(reading.table(files["kg"], FACT), links, reading.ledger)
+        note_linked(rows, links, reading.ledger)
+    elif "link" in files:
+        reading.ledger.notes.append(f"{files['link']} was not read, as there is no {stem}.kg")
+    if "item" in files:
+        facts = _items(files["item"], files.get("kg"), reading)
+        triples, names = facts.triples if triples is None else triples, facts.names
+    if "user" in files:
+        reading.ledger.notes.append(
+            f"{files['user']} was not read, so that no age, gender or address becomes a reason"
+        )
+    main = files[next(iter(needed))]
+    return reading.source(
+        {
+            "interactions": main,
+            "reviews": main,
+            "triples": files.get("link" if "kg" in files else "item"),
+            "names": files.get("item"),
+        },
+        rows.drop(columns="text", errors="ignore"),
+        triples=triples,
+        names=names,
+        reviews=rows[[USER, ITEM, "text"]] if "text" in rows else None,
+    )
+
+
+def _interactions(parts: Files, reading: Reading) -> pd.DataFrame:
+    found: dict[Path, pd.DataFrame] = {}
+    for part, path in parts.items():
+        table = reading.table(path, (USER, ITEM), ("rating", "timestamp", "label", "text"))
+        rows = interactions_of(table).join(table.rows.filter(["text"]))
+        if "label" in table.rows:
+            rows = reading.without_negatives(table, rows)
+        found[path] = rows if part == "inter" else rows.assign(split=part)
+    (first, usual), *others = found.items()
+    for path, rows in others:
+        if different := set(rows) ^ set(usual):
+            raise DataError(
+                f"only one of {first} and {path} has the column {min(different)}; "
+                "give both the same columns"
+            )
+    return pd.concat(found.values(), ignore_index=True)
+
+
+def _items(path: Path, graph: Path | None, reading: Reading) -> ItemFacts:
+    """Beside a knowledge graph, which holds the same facts again, only the titles are used."""
+    table = reading.table(path, (ITEM,), others=True)
+    rows, spaced = table.rows.copy(), []
+    for column, kind in table.types.items():
+        if kind != "token_seq" or re.search("(name|title)$", column):
+            continue
+        # RecBole's Amazon and Yelp sets write lists as `'Books', 'True Crime'`, not with spaces.
+        if rows[column].str.contains(", ").mean() > 0.25:
+            rows[column] = rows[column].str.replace(r"""['"]?, ['"]?""", "|", regex=True)
+            rows[column] = rows[column].str.strip("[]'\"")
+        else:
+            spaced.append(column)
+    facts = item_facts(replace(table, rows=rows), spaced)
+    if graph is None:
+        reading.ledger.notes += facts.notes
+        reading.ledger.dropped += facts.dropped
+    elif facts.triples is not None:
+        reading.ledger.notes.append(
+            f"{path}: its columns add no triples, as {graph.name} is the knowledge graph"
+        )
+    return facts
