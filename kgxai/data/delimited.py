@@ -21,11 +21,11 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from kgxai.data.files import LONGEST_LINE, MIB, open_text
-from kgxai.data.layout import MOST_COLUMNS, SEPARATORS, SPACE, TAB, Layout
+from kgxai.data.layout import SEPARATORS, SPACE, TAB, Layout
+from kgxai.data.typed import TEXT
 from kgxai.errors import DataError
 
 BLOCK = MIB
-TEXT = pa.large_string()
 
 
 class Cells(NamedTuple):
@@ -56,7 +56,8 @@ def read_cells(path: Path, layout: Layout, positions: Sequence[int]) -> Cells:
 
 
 def _read(path: Path, layout: Layout, positions: Sequence[int], even_only: bool) -> Cells:
-    lines, chunks = [np.empty(0, np.int64)], [[] for _ in positions]  # type: ignore[var-annotated]
+    lines = [np.empty(0, np.int64)]
+    chunks: list[list[pa.Array]] = [[] for _ in positions]
     with open_text(path) as text:
         for block in _blocks(path, text, layout):
             if even_only and not block.even:
@@ -83,8 +84,8 @@ def _real_rows(
             f"{len(layout.header)}; check it for a stray separator"
         )
     keep = reduce(np.logical_or, filled, nothing)
-    if layout.has_header and columns:
-        # Files that were joined end to end repeat their header, perhaps with a byte-order mark.
+    # Files that were joined end to end repeat their header, perhaps with a byte-order mark.
+    if layout.has_header and columns and pc.any(pc.ends_with(columns[0], layout.header[0])).as_py():
         bare = [pc.utf8_ltrim(columns[0], "\ufeff"), *columns[1:]]
         same = (pc.equal(column, name) for column, name in zip(bare, layout.header, strict=False))
         keep &= ~np.asarray(reduce(pc.and_, same))
@@ -119,9 +120,11 @@ def _blocks(path: Path, text: IO[str], layout: Layout) -> Iterator[_Block]:
         else:
             rows, starts = _records(path, piece, text, line, separator, layout.quoted)
             line = starts.pop()
+            named = len(layout.header)
+            even = all(len(r) in (layout.width, named) or not "".join(r).strip() for r in rows)
+            # Cells beyond the header become one, or a single wide row would pad all the others.
+            rows = [r if len(r) <= named else [*r[:named], "".join(r[named:])] for r in rows]
             columns = [pa.array(cells, TEXT) for cells in zip_longest(*rows, fillvalue="")]
-            usual = (layout.width, len(layout.header))
-            even = all(len(row) in usual or not "".join(row).strip() for row in rows)
             yield _Block(np.array(starts, np.int64), columns, even)
 
 
@@ -168,8 +171,6 @@ def _records(
         for row in reader:
             if reader.line_num > done + 1:
                 _check_quoting("".join(lines[done : reader.line_num]), separator)
-            if len(row) > MOST_COLUMNS:
-                raise csv.Error(f"more than {MOST_COLUMNS:,} cells")
             if row:
                 rows.append(row)
                 starts.append(first + done)

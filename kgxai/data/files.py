@@ -13,10 +13,12 @@ from kgxai.errors import DataError
 
 MIB = 2**20
 LONGEST_LINE = 16 * MIB
-LARGEST_UNPACKED = 32 * 1024 * MIB
+LARGEST_UNPACKED = 16 * 1024 * MIB
 # Real tables shrink 3 to 30 times and bombs about 1,000 times. A small file may shrink freely.
 LARGEST_RATIO = 200
-_FREE_BYTES = 32 * MIB
+_FREE_BYTES = 24 * MIB
+# The ratio holds for each stretch of a stream, so that an ordinary start cannot pay for a bomb.
+_STRETCH = MIB // 4
 _PACKED = (".gz", ".zip")
 
 
@@ -26,6 +28,7 @@ def open_input(path: Path) -> Iterator[IO[bytes]]:
     try:
         with ExitStack() as stack:
             stored = stack.enter_context(path.open("rb"))
+            check_size(path, path.stat().st_size, path.stat().st_size)
             stream: Any = stored
             if path.suffix.lower() == ".gz":
                 stream = stack.enter_context(gzip.open(stored))
@@ -34,9 +37,12 @@ def open_input(path: Path) -> Iterator[IO[bytes]]:
             yield io.BufferedReader(_Limited(path, stream, stored), MIB)
     except FileNotFoundError:
         raise DataError(f"{path} does not exist; check the name and the folder") from None
+    except IsADirectoryError:
+        raise DataError(f"{path} is a folder; give one file, with all the rows in it") from None
     except UnicodeDecodeError:
         raise DataError(
-            f'{path} is not UTF-8 text; save it again as UTF-8 ("CSV UTF-8" in Excel)'
+            f"{path}, line {_first_undecodable(path)}: this is not UTF-8 text; "
+            'save it again as UTF-8 ("CSV UTF-8" in Excel)'
         ) from None
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
         raise DataError(f"{path} cannot be read: {error}; restore it or export it again") from None
@@ -80,6 +86,12 @@ def check_size(path: Path, unpacked: int, stored: int) -> None:
         )
 
 
+def _first_undecodable(path: Path) -> int:
+    with open_input(path) as stream:
+        text = io.TextIOWrapper(stream, encoding="utf-8", errors="replace")
+        return next((number for number, line in enumerate(text, 1) if "\ufffd" in line), 1)
+
+
 def _only_member(path: Path, archive: zipfile.ZipFile) -> IO[bytes]:
     members = [
         member
@@ -106,6 +118,7 @@ class _Limited(io.RawIOBase):
         self.path, self.stream, self.stored = path, stream, stored
         self.size = self.line_length = 0
         self.line = 1
+        self.stretch = (0, 0)  # where it began: unpacked, stored
 
     def readable(self) -> bool:
         return True
@@ -113,9 +126,8 @@ class _Limited(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         data = self.stream.read(min(len(buffer), MIB))
         self.size += len(data)
-        check_size(
-            self.path, self.size, self.size if self.stream is self.stored else self.stored.tell()
-        )
+        if self.stream is not self.stored:
+            self._check_growth()
         # Only a line that began in an earlier piece can be too long.
         end = b"\n" if b"\n" in data else b"\r"
         head, found, _ = data.partition(end)
@@ -130,3 +142,10 @@ class _Limited(io.RawIOBase):
             self.line_length = len(data) - data.rfind(end) - 1
         buffer[: len(data)] = data
         return len(data)
+
+    def _check_growth(self) -> None:
+        stored = self.stored.tell()
+        check_size(self.path, self.size, stored)
+        check_size(self.path, self.size - self.stretch[0], stored - self.stretch[1])
+        if stored - self.stretch[1] >= _STRETCH:
+            self.stretch = (self.size, stored)

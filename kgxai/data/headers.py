@@ -1,6 +1,7 @@
 """Finding kgxai's columns among the names that a file gives to its own."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -12,11 +13,12 @@ def _ids(nouns: str) -> list[str]:
     return [f"{noun}_id" for noun in nouns.split()]
 
 
+_ITEMS = "item product movie film book article track song game business video anime"
 USUAL_NAMES: dict[str, Sequence[str]] = {
     "user": ["uid", *_ids("user customer reviewer client member visitor shopper buyer")],
     "item": [
         *("iid", "asin", "parent_asin", "sku", "isbn"),
-        *_ids("item product movie film book article track song artist game business video anime"),
+        *_ids(f"{_ITEMS} artist"),
     ],
     "rating": ["ratings", "stars", "star_rating", "overall", "score"],
     "timestamp": [
@@ -24,6 +26,9 @@ USUAL_NAMES: dict[str, Sequence[str]] = {
         *("created_at", "rated_at", "event_time", "review_date", "order_date", "purchase_date"),
     ],
     "text": ["review", "review_text", "review_body"],
+    "name": ["title", *(f"{n}_{e}" for n in _ITEMS.split() for e in ("name", "title"))],
+    "aspect": ["feature"],
+    "sentiment": ["polarity"],
     "head": ["head_id"],
     "relation": ["relation_id"],
     "tail": ["tail_id"],
@@ -58,6 +63,8 @@ class Wanted:
     # Usual names in this kind of table, in place of those in USUAL_NAMES.
     aliases: Mapping[str, Sequence[str]] = field(default_factory=dict)
     others: bool = False
+    # How messages begin the option that fills `columns`; "" if the command has none.
+    option: str = "--column "
 
     def candidates(self, header: Sequence[str]) -> dict[str, list[int]]:
         """Return the positions that could hold each column.
@@ -91,10 +98,10 @@ class Wanted:
         found = self.candidates(header)
         if missing := [name for name in self.required if name not in found]:
             sought = " or ".join(repr(self.columns.get(name) or name) for name in missing)
+            option = f", or {self.option}{missing[0]}=NAME must say which one it is"
             raise DataError(
-                f"{where}: no column is called {sought} (found {listed(header)}); "
-                f"the header must name the columns {', '.join(self.required)}, "
-                f"or --column {missing[0]}=NAME must say which one it is"
+                f"{where}: no column is called {sought} (found {listed(header)}); the header must "
+                f"name the columns {', '.join(self.required)}{option if self.option else ''}"
             )
         for name, (first, *rest) in found.items():
             if rest and len({name_and_type(header[at])[0] for at in (first, *rest)}) == 1:
@@ -102,10 +109,9 @@ class Wanted:
                 raise DataError(f"{where}: two columns are called {twice!r}; keep one")
             if rest:
                 one, other = header[first].strip(), header[rest[0]].strip()
-                raise DataError(
-                    f"{where}: both {one!r} and {other!r} could be the {name}; "
-                    f"choose with --column {name}={one} or --column {name}={other}"
-                )
+                options = (self.option + shlex.quote(f"{name}={own}") for own in (one, other))
+                fix = f"choose with {' or '.join(options)}" if self.option else f"call one {name!r}"
+                raise DataError(f"{where}: both {one!r} and {other!r} could be the {name}; {fix}")
         positions = {name: places[0] for name, places in found.items()}
         for at, cell in enumerate(header if self.others else ()):
             if (name := name_and_type(cell)[0]) and at not in positions.values():

@@ -75,9 +75,12 @@ def find_layout(path: Path, wanted: Wanted, header: Sequence[str] | None = None)
 def _without_header(lines: list[str], wanted: Wanted, header: Sequence[str]) -> Layout:
     least = len(wanted.required)
 
-    def fit(separator: str) -> tuple[int, int]:
+    def fit(separator: str) -> tuple[float, float]:
         sizes = [sum(map(bool, _cells(line, separator))) for line in lines]
-        return sum(least <= n <= len(header) for n in sizes), sum(n > 1 for n in sizes)
+        # Spaces also part the words of a title, and the cells that tabs do.
+        weight = 0.5 if separator == SPACE else 1
+        fitting, parted = sum(least <= n <= len(header) for n in sizes), sum(n > 1 for n in sizes)
+        return weight * fitting, weight * parted
 
     separator = max((*SEPARATORS, "::", SPACE), key=fit)
     rows = [_cells(line, separator) for line in lines]
@@ -91,8 +94,8 @@ def _without_header(lines: list[str], wanted: Wanted, header: Sequence[str]) -> 
         if sum(map(bool, row)) < least:  # a row with a gap is refused later, with its line
             return all(_NUMBER.fullmatch(cell) for cell in row if cell)
         # Words, where the rows below have numbers, are a header or a title.
-        words = [at for at in numeric if row[at : at + 1] != [""] and not _has_number(row, at)]
-        return not numeric or len(words) < len(numeric) or any(map(_has_digit, row[:2]))
+        words = sum(at in numeric for at, cell in enumerate(row) if cell and not _has_digit(cell))
+        return words < 1 + any(map(_has_digit, row[:2]))
 
     above = next((n for n, row in enumerate(rows[:HEADER_LINES]) if is_row(row)), 0)
     width = Counter(len(row) for row in later).most_common(1)[0][0] if later else len(header)

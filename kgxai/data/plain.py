@@ -1,103 +1,184 @@
-"""The plain layout: a folder with `interactions`, and any of `aspects`, `triples` and `names`."""
+"""The plain layout: a table of interactions, and any of items, reviews, aspects, triples, names."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from kgxai.data.columns import choices, numbers, require_filled, seconds
-from kgxai.data.headers import Wanted
+from kgxai.data.folders import FILE_NAMES, SPLITS, find_files
+from kgxai.data.headers import USUAL_NAMES, Wanted
+from kgxai.data.items import item_facts
+from kgxai.data.side import check_overlap
 from kgxai.data.source import TRIPLE_COLUMNS, Source
 from kgxai.data.tables import Table, require_mapped, table_of
-from kgxai.errors import DataError
+from kgxai.errors import DataError, UsageError, unknown
 from kgxai.graphs import ASPECT, ITEM, USER
 from kgxai.graphs.schema import BUILT_IN, REVERSE_PREFIX
 
-_ENDINGS = [
-    f".{kind}{packed}" for kind in ("tsv", "csv", "txt", "parquet") for packed in ("", ".gz")
-]
-_COLUMNS = {
-    "interactions": ((USER, ITEM), ("rating", "timestamp", "split")),
-    "aspects": ((USER, ITEM, ASPECT, "sentiment"), ("opinion", "sentence")),
-    "triples": (TRIPLE_COLUMNS, ()),
-    "names": (("type", "id", "name"), ()),
+_TABLES = {
+    "interactions": Wanted((USER, ITEM), ("rating", "timestamp", "split", "text")),
+    "items": Wanted(
+        (ITEM,),
+        ("name",),
+        aliases={ITEM: [*USUAL_NAMES[ITEM], "id"]},
+        others=True,
+        option="--column items.",
+    ),
+    "reviews": Wanted((USER, ITEM, "text")),
+    "aspects": Wanted((USER, ITEM, ASPECT, "sentiment"), ("opinion", "sentence")),
+    "triples": Wanted(TRIPLE_COLUMNS),
+    "names": Wanted(("type", "id", "name")),
 }
-_SPLITS = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["valid", "validation", "val", "dev"], "valid"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
+_PARTS = tuple(dict.fromkeys(SPLITS.values()))
 
 
 def read_plain(path: Path, columns: Mapping[str, str] | None = None) -> Source:
-    """Read a folder in the plain layout, or one file of interactions."""
-    files = {"interactions": path} if path.is_file() else _find_files(path)
-    return _source(str(path), files, columns)
+    """Read a folder in the plain layout, or one file of interactions.
+
+    `columns` maps a column's name, such as `user` or `items.item`, to the files' own name for it.
+    """
+    if path.is_file():
+        return _source(str(path), {"interactions": path}, columns or {})
+    files, unread = find_files(path, _wanted("interactions", columns or {}))
+    source = _source(str(path), files, columns or {})
+    note = f"files not read, as the layout has no such name: {', '.join(unread)}"
+    return replace(source, notes=(*source.notes, note)) if unread else source
 
 
 def read_frames(
     frames: pd.DataFrame | Mapping[str, pd.DataFrame], columns: Mapping[str, str] | None = None
 ) -> Source:
     """Read a DataFrame of interactions, or DataFrames by the names of the layout's tables."""
-    given = {"interactions": frames} if isinstance(frames, pd.DataFrame) else frames
-    return _source("DataFrames", given, columns)
+    named = {"interactions": frames} if isinstance(frames, pd.DataFrame) else frames
+    kinds = {name: table for table, names in FILE_NAMES.items() for name in names} | SPLITS
+    given: dict[str, pd.DataFrame] = {}
+    for name, frame in named.items():
+        if (table := kinds.get(str(name).lower())) is None:
+            raise unknown("table", str(name), [*_TABLES, *_PARTS])
+        if not isinstance(frame, pd.DataFrame):
+            raise UsageError(f"{name!r} is a {type(frame).__name__}; give a pandas DataFrame")
+        if given.setdefault(table, frame) is not frame:
+            raise UsageError(f"{name!r} is a second {table} table; join the two, or give one")
+    if not {"interactions", "train"} & set(given) and "reviews" in given:
+        given["interactions"] = given.pop("reviews")
+    if given.keys() & set(_PARTS) if "interactions" in given else "train" not in given:
+        raise UsageError("give the interactions either as 'interactions', or as 'train' and 'test'")
+    return _source("DataFrames" if len(given) > 1 else "a DataFrame", given, columns or {})
+
+
+def _wanted(table: str, columns: Mapping[str, str]) -> Wanted:
+    own = {k.removeprefix(f"{table}."): v for k, v in columns.items() if k.startswith(f"{table}.")}
+    return replace(_TABLES[table], columns={**columns, **own})
+
+
+def _read_tables(
+    given: Mapping[str, Path | pd.DataFrame], columns: Mapping[str, str]
+) -> dict[str, Table]:
+    known = {table: (*wanted.required, *wanted.optional) for table, wanted in _TABLES.items()}
+    for key in columns:
+        table, _, name = key.rpartition(".")
+        if table and table not in known:
+            raise unknown("table", table, known)
+        names = known[table] if table else {name for names in known.values() for name in names}
+        if name not in names:
+            raise unknown("column", name, names)
+    tables = {}
+    for name, one in given.items():
+        kind = "interactions" if name in _PARTS else name
+        read = table_of(one, _wanted(kind, columns), f"the {name} DataFrame")
+        if read.rows.empty:
+            raise DataError(f"{read.name} has a header but no rows; add rows or leave it out")
+        keys = {f"{kind}.{n}" if f"{kind}.{n}" in columns else n for n in read.mapped}
+        tables[name] = replace(read, mapped=frozenset(keys))
+    require_mapped(columns, tables.values())
+    return tables
 
 
 def _source(
-    description: str, given: Mapping[str, Path | pd.DataFrame], columns: Mapping[str, str] | None
+    description: str, given: Mapping[str, Path | pd.DataFrame], columns: Mapping[str, str]
 ) -> Source:
-    tables = {
-        name: table_of(one, Wanted(*_COLUMNS[name], columns or {}), f"the {name} DataFrame")
-        for name, one in given.items()
-    }
-    require_mapped(columns, tables.values())
-    for table in tables.values():
-        if table.rows.empty:
-            raise DataError(f"{table.name} has a header but no rows; add rows or remove the file")
-    notes = [
-        f"{table.name}: columns not used: {', '.join(table.ignored_columns)}"
-        for table in tables.values()
-        if table.ignored_columns
-    ]
-    return Source(
-        description=description,
-        interactions=_interactions(tables["interactions"]),
+    tables = _read_tables(given, columns)
+    files = {name: table.name for name, table in tables.items() if name not in _PARTS}
+    if "interactions" in tables:
+        rows = _interactions(tables["interactions"])
+    else:
+        parts = {part: tables[part] for part in _PARTS if part in tables}
+        rows = _joined_parts(parts)
+        files["interactions"] = " and ".join(table.name for table in parts.values())
+    reviews = None
+    if "reviews" in tables:
+        require_filled(tables["reviews"], USER, ITEM)
+        reviews = tables["reviews"].rows
+    if "text" in rows:
+        reviews = _joined(reviews, rows.loc[rows["text"] != "", [USER, ITEM, "text"]])
+        files.setdefault("reviews", files["interactions"])
+    source = Source(
+        description,
+        rows.drop(columns="text", errors="ignore"),
         aspects=_aspects(tables["aspects"]) if "aspects" in tables else None,
         triples=_triples(tables["triples"]) if "triples" in tables else None,
         names=_names(tables["names"]) if "names" in tables else None,
-        files={name: table.name for name, table in tables.items()},
-        notes=tuple(notes),
+        reviews=reviews,
+        files=files,
+        notes=tuple(n for name in tables if name != "items" for n in tables[name].remarks()),
+    )
+    return _with_items(source, tables["items"]) if "items" in tables else source
+
+
+def _with_items(source: Source, table: Table) -> Source:
+    facts = item_facts(table)
+    files = {**source.files, "triples": table.name, "names": table.name}
+    if source.triples is not None or source.names is not None:
+        # Once joined to the others, facts whose IDs match nothing would pass unnoticed.
+        alone = Source("", source.interactions, None, facts.triples, facts.names, files=files)
+        check_overlap(alone, {ITEM: pd.Index(source.interactions[ITEM].unique())})
+    return replace(
+        source,
+        triples=_joined(source.triples, facts.triples),
+        names=_joined(source.names, facts.names),
+        files=files | source.files,
+        notes=source.notes + facts.notes,
+        dropped=source.dropped + facts.dropped,
     )
 
 
-def _find_files(folder: Path) -> dict[str, Path]:
-    if not folder.is_dir():
-        raise DataError(f"{folder} does not exist; give a folder that holds interactions.tsv")
-    present, files = sorted(folder.iterdir()), {}
-    for name in _COLUMNS:
-        found = [p for p in present if p.name.lower() in {name + end for end in _ENDINGS}]
-        if len(found) > 1:
-            raise DataError(f"{folder} holds both {found[0].name} and {found[1].name}; keep one")
-        if found:
-            files[name] = found[0]
-    if "interactions" not in files:
-        raise DataError(
-            f"{folder} has no interactions.tsv (or .csv, or .gz); "
-            "add one with the columns user and item"
-        )
-    return files
+def _joined(*parts: pd.DataFrame | None) -> pd.DataFrame | None:
+    filled = [part for part in parts if part is not None and len(part)]
+    return pd.concat(filled, ignore_index=True) if filled else None
 
 
 def _interactions(table: Table) -> pd.DataFrame:
     require_filled(table, USER, ITEM)
-    rows = table.rows.copy()
+    rows = table.rows.copy(deep=False)
     if "rating" in rows:
         rows["rating"] = numbers(table, "rating")
     if "timestamp" in rows:
         rows["timestamp"] = seconds(table, "timestamp")
     if "split" in rows:
-        rows["split"] = choices(table, "split", _SPLITS)
+        rows["split"] = choices(table, "split", SPLITS)
+    for kind in (USER, ITEM):
+        if (broken := rows[kind].str.contains("\n", regex=False)).any():
+            table.refuse(broken, kind, "runs over several lines; remove the stray quotation marks")
     return rows
+
+
+def _joined_parts(parts: Mapping[str, Table]) -> pd.DataFrame:
+    train = parts["train"]
+    for table in parts.values():
+        if "split" in table.rows:
+            raise DataError(
+                f"{table.name} has a split column, but its name gives the split; "
+                "remove the column, or join the rows in one table called interactions"
+            )
+        if differing := sorted(set(table.rows) ^ set(train.rows)):
+            raise DataError(
+                f"only one of {train.name} and {table.name} has the column {differing[0]!r}; "
+                f"add it to the other, or leave it unread with --column {differing[0]}="
+            )
+    found = [_interactions(table).assign(split=part) for part, table in parts.items()]
+    return pd.concat(found, ignore_index=True)
 
 
 def _aspects(table: Table) -> pd.DataFrame:

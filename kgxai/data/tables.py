@@ -33,8 +33,9 @@ class Table:
     ignored_columns: tuple[str, ...] = ()
     # What a RecBole header declares for a column of `rows`, such as token_seq; "list" for lists.
     types: Mapping[str, str] = field(default_factory=dict)
-    # The file's header, and the names in `columns` that applied to it.
+    # The file's header, its name for each column of `rows`, and the keys of `columns` that applied.
     header: tuple[str, ...] = ()
+    called: Mapping[str, str] = field(default_factory=dict)
     mapped: frozenset[str] = frozenset()
     # Which lines were taken for a title.
     notes: tuple[str, ...] = ()
@@ -103,8 +104,9 @@ def require_mapped(
         if not any(name in table.mapped for table in tables):
             found = "; ".join(f"{table.name} has {listed(table.header)}" for table in tables)
             raise UsageError(
-                f"--column {name}={own} matches nothing, as no table that takes a {name} has a "
-                f"column {own!r} ({found}); correct it or leave it out"
+                f"--column {name}={own} matches nothing, as no table that takes "
+                f"{name.rpartition('.')[2]!r} has a column {own!r} ({found}); "
+                "correct it or leave it out"
             )
 
 
@@ -193,6 +195,7 @@ def _table(
         tuple(own for at, (own, _) in enumerate(parsed) if own and at not in used),
         {column: kind for column in cells if (kind := parsed[positions[column]][1])},
         tuple(header),
+        {column: parsed[positions[column]][0] for column in cells},
         wanted.mapped(header),
     )
 
