@@ -55,7 +55,7 @@ def extract_mentions(
     settings = settings or ExtractorSettings()
     if missing := [name for name in ("user", "item", "text") if name not in reviews]:
         raise DataError(f"the reviews have no column {missing[0]!r}; they need user, item and text")
-    texts = reviews["text"].astype("string").fillna("").tolist()
+    texts = ["" if pd.isna(text) else str(text) for text in reviews["text"]]
     distinct = sorted(set(texts))
     read = read_all(distinct, settings.parser, settings.processes)
     readings = dict(zip(distinct, read, strict=True))

@@ -13,6 +13,9 @@ _BREAK = re.compile(r"</?(?:br|p|div|li|ul|ol|tr|h\d)\b[^<>]{0,500}>", re.I)
 _TAG = re.compile(r"</?[a-z][a-z0-9]*(?:\s[^<>=]{0,50}=[^<>]{0,1000})?\s?/?>", re.I)
 # Links and other long runs hold no opinion, and spaCy's tokeniser is quadratic in them.
 _NOT_A_WORD = re.compile(r"\b(?:https?://|www\.)\S+|\S{80,}")
+# Control characters, and halves of a character that an export cut in two.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff\ud800-\udfff]")
+_REPEATED_MARK = re.compile(r"([^\w\s])\1{3,}")
 _RUN_TOGETHER = re.compile(r"(?<=[a-z0-9)\"'][.!?])(?=[A-Z])|(?<=[!?.]{2})(?=[A-Za-z])")
 _NO_SPACE = re.compile(r"(?<=[a-z][,;:!?)])(?=[A-Za-z])|(?<=[a-z])(?=\([A-Za-z]{2})")
 _OPEN_LINE = re.compile(r"(?<=[\w)]) ?\n(?=[^a-z])")
@@ -46,6 +49,7 @@ def clean(text: str) -> str:
     """
     # Twice, as some shops escape text that was escaped already.
     text = unicodedata.normalize("NFKC", html.unescape(html.unescape(text))).translate(_QUOTES)
+    text = _REPEATED_MARK.sub(r"\1\1\1", _UNPRINTABLE.sub("", text))
     text = _TAG.sub("", _BREAK.sub("\n", _CODE.sub(" ", text)))
     text = "\n".join(" ".join(line.split()) for line in text.splitlines() if line.strip())
     text = _OPEN_LINE.sub(". ", _NOT_A_WORD.sub("", text))

@@ -40,13 +40,15 @@ class _Opinion(NamedTuple):
 
 
 _LINKING = ("be", "seem", "appear", "sound", "look", "feel", "taste", "smell", "remain", "stay")
+# In tokens. A longer sentence is a list or lacks its stops, and its parse is noise.
+_LONGEST_SENTENCE = 200
 _LITTLE = ("less", "little", "reduced")
 
 
 def find_mentions(review: "Doc") -> Iterator[Mention]:
     for sentence in review.sents:
         found: dict[Mention, None] = {}
-        for word in sentence:
+        for word in sentence if len(sentence) <= _LONGEST_SENTENCE else ():
             for target, sign, words in _opinions(word):
                 noun, compound = name_of(target)
                 if sign and (noun or compound):
@@ -55,7 +57,7 @@ def find_mentions(review: "Doc") -> Iterator[Mention]:
 
 
 def _opinions(word: "Token") -> Iterator[_Opinion]:
-    if word.pos_ == "ADJ" or word.dep_ in ("acomp", "amod"):
+    if word.pos_ == "ADJ" or word.dep_ in ("acomp", "amod") or _is_enough(word):
         yield from _modifier(word)
         yield from _predicate(word)
     if word.lower_ in lexicon.MANNER:
@@ -81,7 +83,7 @@ def _modifier(adjective: "Token") -> Iterator[_Opinion]:
     # "A better case" is nearly always some other product.
     if noun is None or _is_comparative(adjective) or not is_described(noun):
         return
-    text, name = adjective.lower_, name_of(noun)[0] or noun.lemma_.lower()
+    text, name = adjective.lower_, noun.lemma_.lower()
     if text in lexicon.SPEEDS and name not in lexicon.SERVICES:
         return
     if text in lexicon.ONLY_AS_PREDICATE and not children(adjective, "advmod"):
@@ -89,12 +91,14 @@ def _modifier(adjective: "Token") -> Iterator[_Opinion]:
     # "The tin is a nice touch" is about the tin.
     stands_in = name in lexicon.GENERIC and noun.dep_ == "attr" and not any(name_of(noun))
     for target in subjects_of(noun.head) if stands_in else [noun]:
-        yield from _stated(adjective, target, lexicon.polarity(text, name), text)
+        yield from _stated(adjective, target, _polarity(adjective, noun), text)
 
 
 def _predicate(adjective: "Token") -> Iterator[_Opinion]:
     """ "The strap is light and sturdy", "it sounds great", "I find the lid too tight"."""
     first = first_conjunct(adjective)
+    # In "is long enough" the parser may hang either word on the other.
+    first = first.head if first.head.lower_ == "enough" else first
     verb = first.head
     if first.dep_ in ("ccomp", "oprd") and verb.lemma_ == "find":
         holders = children(first, "nsubj") or children(verb, "dobj")
@@ -110,8 +114,7 @@ def _predicate(adjective: "Token") -> Iterator[_Opinion]:
 def _judge(adjective: "Token", verb: "Token", target: "Token") -> Iterator[_Opinion]:
     text = adjective.lower_
     comparative = _is_comparative(adjective)
-    plain = adjective.lemma_.lower() if adjective.tag_ in ("JJR", "JJS") else text
-    sign = lexicon.polarity(plain.replace("well", "good"), name_of(target)[0] or target.lemma_)
+    sign = _polarity(adjective, target)
     if has_child(adjective, "less", "least"):
         sign, text = -sign, f"less {text}"
     elif has_child(adjective, "more"):
@@ -132,9 +135,9 @@ def _judge(adjective: "Token", verb: "Token", target: "Token") -> Iterator[_Opin
         # "Not too good" is an understatement, where "not too big" denies an excess.
         understated = sign > 0 and is_negated(adjective)
         yield from _stated(adjective, target, 1 if understated else -1, f"too {text}")
-    elif has_child(adjective, "enough"):
+    elif _is_enough(adjective):
         yield from _stated(adjective, target, sign or 1, f"{text} enough")
-    elif plain == "cheap" and verb.lemma_.lower() in ("look", "feel", "seem", "sound"):
+    elif adjective.lemma_ == "cheap" and verb.lemma_.lower() in ("look", "feel", "seem", "sound"):
         yield from _stated(adjective, target, -1, text)
     elif not sign and not comparative and _is_understated(adjective):
         yield from _stated(adjective, target, -1, f"a bit {text}")
@@ -218,8 +221,23 @@ def _objects(word: "Token", *prepositions: str) -> list["Token"]:
     return [noun for link in links for child in children(link, "pobj") for noun in nouns_at(child)]
 
 
+def _polarity(adjective: "Token", target: "Token") -> int:
+    graded = adjective.tag_ in ("JJR", "JJS")
+    plain = adjective.lemma_.lower() if graded else adjective.lower_
+    noun, compound = name_of(target)
+    # A high noise level is high noise.
+    measure = compound.split()[0] if compound.endswith(" level") else noun or target.lemma_.lower()
+    # The lemmatiser takes "better" for a form of "well".
+    return lexicon.polarity("good" if plain == "well" else plain, measure)
+
+
 def _is_comparative(adjective: "Token") -> bool:
     return adjective.tag_ in ("JJR", "RBR") or has_child(adjective, "more", "less")
+
+
+def _is_enough(adjective: "Token") -> bool:
+    followed = adjective.doc[adjective.i + 1 : adjective.i + 2].text.lower() == "enough"
+    return followed and adjective.pos_ in ("ADJ", "ADV")
 
 
 def _is_understated(adjective: "Token") -> bool:

@@ -29,7 +29,7 @@ def load_parser(name: str) -> "Language":
 
     try:
         parser = spacy.load(name, exclude=["ner", "senter"])
-    except (OSError, AttributeError, ValueError) as error:
+    except (OSError, AttributeError, TypeError, ValueError) as error:
         wanted = name if name.startswith("en_") else DEFAULT_PARSER
         raise MissingParser(
             f"the parser model {name!r} is neither an installed spaCy model nor the folder of one; "

@@ -63,7 +63,7 @@ def _read(texts: Sequence[str], name: str) -> list[Reading]:
         if not skipped:
             parts += [(piece, number) for piece in pieces(text)]
     parser = load_parser(name)
-    for parsed, number in parser.pipe(parts, as_tuples=True, batch_size=32):
+    for parsed, number in parser.pipe(parts, as_tuples=True, batch_size=16):
         readings[number].mentions.extend(find_mentions(parsed))
     if len(parser.vocab.strings) > _MOST_STRINGS:
         load_parser.cache_clear()

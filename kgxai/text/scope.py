@@ -87,7 +87,7 @@ def is_negated(word: "Token") -> bool:
     """Return whether an odd number of negations reach the word from within its clause."""
     count = 0
     for step in _up_to_clause(word):
-        count += denies(step)
+        count += denies(step) and _reaches(step, word)
         # "No trouble with this great case" takes the praise for granted.
         if step != word and word.dep_ == "amod" and has_child(step, "this", "these"):
             break
@@ -109,13 +109,23 @@ def denies(word: "Token") -> bool:
     for child in word.children:
         if child.lower_ in _NEGATIONS and child.dep_ not in ("intj", "cc"):
             following = word.doc[child.i + 1 : child.i + 2].text.lower()
-            if following not in ("only", "just"):
+            if following not in ("only", "just", "further"):
                 return True
         if child.lower_ == "longer" and has_child(child, "no"):
             return True
         if child.dep_ == "advmod" and child.i < word.i and children(child, "neg"):
-            return child.lower_ not in ("only", "just")
+            return child.lower_ not in ("only", "just", "further")
     return False
+
+
+def _reaches(head: "Token", word: "Token") -> bool:
+    """Reviews join clauses with commas, and the parser then hangs one on the other's verb."""
+    if word.dep_ == "amod" and head == word.head:
+        # Not in "a good but not perfect case".
+        return any(child.lower_ in _NEGATIONS and child.i < word.i for child in head.lefts)
+    if head in (word, word.head):
+        return True
+    return head.i < word.i and not any(t.text in (",", ";") for t in word.doc[head.i : word.i])
 
 
 def _only_seems(verb: "Token", below: "Token") -> bool:

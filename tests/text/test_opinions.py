@@ -1,0 +1,133 @@
+"""The rules, on the real parser and on sentences about many kinds of product."""
+
+import pytest
+
+from kgxai.text.opinions import find_mentions
+
+
+@pytest.fixture
+def found(parser):
+    """Return a text's mentions as "+battery life, -screen"."""
+
+    def mentions(text):
+        signed = [
+            f"{'+' if mention.sentiment > 0 else '-'}{mention.compound or mention.noun}"
+            for mention in find_mentions(parser(text))
+        ]
+        return ", ".join(signed)
+
+    return mentions
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("It has a beautiful screen.", "+screen"),
+        ("The zipper is flimsy.", "-zipper"),
+        ("The handle is sturdy and comfortable.", "+handle, +handle"),
+        ("The screen and the keyboard are excellent.", "+screen, +keyboard"),
+        ("The screen is great but the speakers are terrible.", "+screen, -speaker"),
+        ("The batteries were awful.", "-battery"),
+        ("The battery life is amazing.", "+battery life"),
+        ("The sound quality is poor.", "-sound quality"),
+        ("These are good quality towels.", "+quality"),
+        ("I found the manual confusing.", "-manual"),
+        ("It comes with a nice charger.", "+charger"),
+        ("The pouch is a nice touch.", "+pouch"),
+        ("It has a hinge that is flimsy.", "-hinge"),
+        ("I love the color and the fabric.", "+color, +fabric"),
+        ("I hate the smell.", "-smell"),
+        ("I am disappointed with the camera.", "-camera"),
+        ("The handle broke after a week.", "-handle"),
+        ("The motor stopped working.", "-motor"),
+        ("The lid fits perfectly.", "+lid"),
+        ("The frame is poorly made.", "-frame"),
+        ("It lacks flavor.", "-flavor"),
+        ("It tastes wonderful.", "+taste"),
+        ("They are well built.", "+construction"),
+        ("It is not only a great camera.", "+camera"),
+        ("I must say the lens is superb.", "+lens"),
+    ],
+)
+def test_an_opinion_is_joined_to_its_aspect(found, text, expected):
+    assert found(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("The screen is not very good.", "-screen"),
+        ("The screen isn't bad.", "+screen"),
+        ("It does not have a good camera.", "-camera"),
+        ("I don't think the fabric is durable.", "-fabric"),
+        ("I don't like the color.", "-color"),
+        ("The frame is not flimsy or ugly.", "+frame, +frame"),
+        ("The frame is not beautiful but sturdy.", "-frame, +frame"),
+        ("The remote is no longer reliable.", "-remote"),
+        ("The button does not work.", "-button"),
+        ("I never had a problem with the zipper.", "+zipper"),
+        ("I had a problem with the zipper.", "-zipper"),
+        ("I have no complaints about this great blender.", "+blender, +blender"),
+        ("There is no noise.", "+noise"),
+        ("It makes a loud noise.", "-noise"),
+        ("It makes less noise.", "+noise"),
+        ("You can't beat the price.", "+price"),
+    ],
+)
+def test_negation_turns_the_sign(found, text, expected):
+    assert found(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("The sleeves are too big.", "-sleeve"),
+        ("The sleeves are not too big.", "+sleeve"),
+        ("The picture is not too good.", "-picture"),
+        ("The cord is long enough.", "+cord"),
+        ("The cord is not long enough.", "-cord"),
+        ("The blanket is a bit thin.", "-blanket"),
+        ("The camera could be better.", "-camera"),
+        ("The service could not be better.", "+service"),
+        ("I wish the cord were longer.", "-cord"),
+        ("The seat is less comfortable.", "-seat"),
+        ("The price is high and the quality is low.", "-price, -quality"),
+        ("The price is low and the quality is high.", "+price, +quality"),
+        ("It has the lowest price.", "+price"),
+        ("The noise level is high.", "-noise level"),
+        ("The battery life is short.", "-battery life"),
+        ("The price is cheap but the plastic feels cheap.", "+price, -plastic"),
+    ],
+)
+def test_degree_and_measure_set_the_sign(found, text, expected):
+    assert found(text) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Is the battery good?",
+        "If the battery is good, I will keep it.",
+        "I wanted a good camera.",
+        "I hope the zipper is durable.",
+        "I was looking for a comfortable chair.",
+        "A handle would be nice.",
+        "Other reviewers say the screen is terrible.",
+        "My old blender was great.",
+        "Get a better case.",
+        "I keep it in a nice drawer.",
+        "This is a great thing and a good one.",
+        "We had a wonderful time.",
+        "The blanket is thin.",
+        "It has a solid wood frame.",
+    ],
+)
+def test_what_is_not_a_verdict_on_the_product_is_left_out(found, text):
+    assert found(text) == ""
+
+
+def test_a_mention_keeps_its_words_and_its_own_sentence(parser):
+    text = "I bought it in May. The straps are not very comfortable. We will see."
+    assert list(find_mentions(parser(text))) == [
+        ("strap", "", -1, "not comfortable", "The straps are not very comfortable.")
+    ]
