@@ -1,15 +1,17 @@
 """Time and peak memory of `kgxai build-graph` on generated files of two sizes.
 
-python -m benchmarks.build_scale [--rows 10000000] [--set core=5]
+python -m benchmarks.build_scale [--rows 10000000] [--repeats 3] [--set core=5]
 """
 
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,6 +60,7 @@ def build(file: Path, settings: list[str]) -> tuple[Cost, dict]:
     """Run the command in a process of its own, from its start to the stored workspace."""
     command = [sys.executable, "-m", "kgxai", "build-graph", file, "-w", file.with_suffix("")]
     command += ["--json", "--device", "cpu", *(f"--set={setting}" for setting in settings)]
+    shutil.rmtree(file.with_suffix(""), ignore_errors=True)
     began = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         output = process.stdout.read()
@@ -72,6 +75,7 @@ def build(file: Path, settings: list[str]) -> tuple[Cost, dict]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000, help="of the larger file")
+    parser.add_argument("--repeats", type=int, default=3, help="the median run is reported")
     parser.add_argument("--set", action="append", default=[], help="a setting of build-graph")
     arguments = parser.parse_args()
     print(hardware())
@@ -81,7 +85,8 @@ def main() -> None:
         for name, rows in enumerate((1000, arguments.rows // 10, arguments.rows)):
             file = Path(folder, f"{name}.csv")
             generate(file, rows)
-            costs[f"{rows:,} rows"], summary = build(file, arguments.set if name else [])
+            runs = [build(file, arguments.set if name else []) for _ in range(arguments.repeats)]
+            costs[f"{rows:,} rows"], summary = sorted(runs, key=itemgetter(0))[len(runs) // 2]
             counts[f"{rows:,} rows"] = summary["users"], summary["items"], file.stat().st_size
     table = pd.DataFrame(costs.values(), index=list(costs))
     start, small, large = table.to_numpy()

@@ -107,7 +107,7 @@ def _across_users(key: np.ndarray, amounts: dict[int, float]) -> np.ndarray:
         aim = end - _wanted(amount, len(key))
         cuts = np.flatnonzero((earlier > 0) & (earlier < end))
         if aim <= 0 or not len(cuts):
-            ties = f", which have {len(values):,} different times" * (aim > 0)
+            ties = f", which have {len(values):,} different times" if aim > 0 else ""
             raise UsageError(
                 f"{PARTS[held]}={amount:g} leaves nothing to train on of the {len(key):,} "
                 f"interactions{ties}; hold out less, or use --set split=user"
