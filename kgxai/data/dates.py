@@ -38,7 +38,8 @@ def from_numbers(values: pd.Series) -> pd.Series:
             if found.notna().all():
                 return found.take(codes).set_axis(values.index)
     for _ in ("nanoseconds", "microseconds", "milliseconds"):
-        values = values.mask(values.abs() >= _TOO_MANY_SECONDS, values / 1000)
+        if (fine := values.abs() >= _TOO_MANY_SECONDS).any():
+            values = values.mask(fine, values / 1000)
     return values
 
 

@@ -1,7 +1,7 @@
 """The cells of a delimited text file, and the line that each row begins on.
 
-The file is read in blocks. Arrow parses a block that is a plain grid. One with quotation marks or
-uneven rows goes to the `csv` module, which is five times slower but counts lines.
+The file is read in blocks. Arrow parses a block that has a row on each line. One with uneven rows
+or cells of several lines goes to the `csv` module, which is ten times slower but counts lines.
 """
 
 import csv
@@ -111,10 +111,11 @@ def _blocks(path: Path, text: IO[str], layout: Layout) -> Iterator[_Block]:
             piece = re.sub(r"[ \t]+", TAB, re.sub(r"(?m)^[ \t]+|(?<=\S)[ \t]+$", "", piece))
         elif layout.separator != separator:
             piece = piece.replace(layout.separator, TAB)
-        count = piece.count("\n") + (not piece.endswith("\n"))
+        piece = piece if piece.endswith("\n") else piece + "\n"
+        count = piece.count("\n")
         if not piece.strip():
             line += count
-        elif not (layout.quoted and '"' in piece) and (grid := _grid(piece, separator, layout)):
+        elif grid := _grid(piece, count, separator, layout):
             yield _Block(np.arange(line, line + count), grid, even=True)
             line += count
         else:
@@ -128,8 +129,11 @@ def _blocks(path: Path, text: IO[str], layout: Layout) -> Iterator[_Block]:
             yield _Block(np.array(starts, np.int64), columns, even)
 
 
-def _grid(piece: str, separator: str, layout: Layout) -> list[pa.Array]:
-    """Return the columns, or none if the rows are uneven."""
+def _grid(piece: str, count: int, separator: str, layout: Layout) -> list[pa.Array]:
+    """Return the columns, or none unless each of the `count` lines is a row of the usual width."""
+    quote = layout.quoted and '"' in piece and '"'
+    if quote and ' "' in piece:  # Arrow does not look for a quotation mark behind spaces.
+        return []
     names = [str(at) for at in range(layout.width)]
     data = piece.encode()
     try:
@@ -139,11 +143,13 @@ def _grid(piece: str, separator: str, layout: Layout) -> list[pa.Array]:
                 use_threads=False, block_size=len(data) + 1, column_names=names
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=separator, quote_char=False, ignore_empty_lines=False
+                delimiter=separator, quote_char=quote, ignore_empty_lines=False
             ),
             pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, TEXT)),
         )
     except pa.ArrowInvalid:
+        return []
+    if table.num_rows != count or "\n" in table.columns[-1][-1].as_py():
         return []
     return [column.combine_chunks() for column in table.columns]
 

@@ -158,11 +158,12 @@ def _typed_table(
     wanted: Wanted,
     header: Sequence[str],
     positions: Mapping[str, int],
-    arrays: Mapping[str, pa.ChunkedArray],
+    arrays: dict[str, pa.ChunkedArray],
 ) -> Table:
     cells, lists = {}, {}
     for column in positions:
-        text, kind = typed.as_text(arrays[column]), arrays[column].type
+        kind = arrays[column].type
+        text = typed.as_text(arrays.pop(column))  # which frees the typed copy
         if column in (*wanted.required, *wanted.optional) and (text is None or typed.is_list(kind)):
             raise DataError(
                 f"{name}: the column {header[positions[column]]!r} holds {str(kind)[:80]}, but a "

@@ -1,10 +1,14 @@
+import csv
 import gzip
 import zipfile
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from kgxai.data import delimited, files
 from kgxai.data.files import MIB, read_lines
@@ -111,3 +115,18 @@ def test_other_columns_are_kept_with_their_declared_types(tmp_path):
     table = read_table(tmp_path / "x.item", ["item"], others=True)
     assert table.rows.to_dict("records") == [{"item": "1", "class": "A B", "release_year": "1995"}]
     assert table.types == {"item": "token", "class": "token_seq"}
+
+
+@given(
+    rows=st.lists(st.tuples(*[st.text('a ,"\n\t;', max_size=5)] * 2), min_size=1, max_size=6),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    block=st.integers(1, 40),
+)
+def test_whatever_the_csv_module_writes_is_read_back(tmp_path_factory, rows, quoting, block):
+    path = tmp_path_factory.getbasetemp() / "written.csv"
+    with path.open("w", newline="") as file:
+        csv.writer(file, quoting=quoting).writerows([PAIR, *rows])
+    with mock.patch.object(delimited, "BLOCK", block):
+        found = read_table(path, PAIR).rows.to_numpy().tolist()
+    stripped = [[cell.strip() for cell in row] for row in rows]
+    assert found == [row for row in stripped if any(row)]
