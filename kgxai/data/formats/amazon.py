@@ -79,15 +79,21 @@ def _kind(name: str, paths: list[Path], folder: Folder) -> str | None:
         return "table" if _HEADER_2023.fullmatch(start) else None
     if not name.endswith(_JSON):
         return None
-    lines = first_lines(paths[0])
-    if records := [line for line in lines if _PRODUCT_KEY.match(line)]:
-        return "reviews" if _USER_KEY.search(records[0]) else "metadata"
-    # The name is all there is to go by in a damaged file, whose reader will say what is wrong.
-    damaged = not lines and paths[0].suffix.lower() != ".json"
-    if name.startswith("meta_") or (damaged and name.startswith("metadata.")):
+    if name.startswith("meta_"):
         return "metadata"
-    named = name.startswith("reviews_") or name.endswith("_5.json")
-    return "reviews" if named or damaged or folder.chosen in paths else None
+    lines = first_lines(paths[0])
+    records = [line for line in lines if _PRODUCT_KEY.match(line)]
+    if (
+        name.startswith("reviews_")
+        or name.endswith("_5.json")
+        or any(map(_USER_KEY.search, records))
+    ):
+        return "reviews"
+    # A damaged file is taken too, so that its reader says what is wrong with it.
+    damaged = not lines and paths[0].suffix.lower() != ".json"
+    if damaged or records:
+        return "metadata" if records or name.startswith("metadata.") else "reviews"
+    return "reviews" if folder.chosen in paths else None
 
 
 def _category(name: str) -> str:

@@ -2,7 +2,9 @@
 
 import csv
 import re
+from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 import pandas as pd
 
@@ -13,12 +15,21 @@ from kgxai.data.formats.reading import Reading, interactions_of, text_table
 from kgxai.data.layout import SEPARATORS
 from kgxai.data.source import Source
 from kgxai.data.summary import Ledger
+from kgxai.data.tables import Table
 from kgxai.errors import DataError
 from kgxai.graphs import ASPECT, ITEM, USER
 
 _RATING_ROW = re.compile(r'(?:[^\t,;|]+[\t,;|]){2}[ "]*[0-9]')
 _MENTION = re.compile(r":[+-]?[0-9]")
 _SHAPE = "a row must be user,item,aspect:opinion:score,aspect:opinion:score,…"
+
+
+class _Mentions(Table):
+    """Several rows come from one line, so the line is a column and not the index."""
+
+    def refuse(self, bad: pd.Series, column: str, problem: str) -> NoReturn:
+        first = self.rows[bad].drop_duplicates("line").set_index("line")
+        Table(self.name, first).refuse(pd.Series(True, first.index), column, problem)
 
 
 def find(folder: Folder) -> list[Found]:
@@ -70,26 +81,25 @@ def _mentions(path: Path, ledger: Ledger) -> pd.DataFrame:
                     "any header, and quote a mention that holds the separator"
                 )
             rows.append((number, *cells[:2], *map(str.strip, parts)))
-    table = text_table(path, rows, (USER, ITEM, ASPECT, "opinion", "score"))
+    found = text_table(path, rows, (USER, ITEM, ASPECT, "opinion", "score"))
+    table = _Mentions(found.name, found.rows.reset_index(names="line"))
     require_filled(table, USER, ITEM, ASPECT)
     score = numbers(table, "score")
     if (bad := ~score.between(-1, 1)).any():
         table.refuse(bad, "score", "must be from -1 to +1")
     ledger.drop("aspects", bare, "have a user and an item but no mention")
     ledger.note((score == 0).sum(), f"mentions in {path.name} with the score 0, read as neutral")
-    return table.rows.drop(columns="score").assign(sentiment=score).reset_index(drop=True)
+    return table.rows.drop(columns=["line", "score"]).assign(sentiment=score)
 
 
 def _cells(line: str, separator: str) -> list[str]:
     """Cornac quotes nothing, so only a quotation that wraps a whole cell is a spreadsheet's."""
     cells = line.split(separator)
     if '"' in line:
-        try:
+        with suppress(csv.Error):
             cells = next(
                 csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True)
             )
-        except csv.Error:
-            cells = line.split(separator)
     return [cell.strip() for cell in cells]
 
 

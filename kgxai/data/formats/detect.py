@@ -5,14 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from kgxai.data.files import unpacked_name
+from kgxai.data.folders import FILE_NAMES
 from kgxai.data.formats import amazon, cornac, kgat, kgcn, recbole
-from kgxai.data.formats.folder import TEXT_ENDINGS, Folder, Found, listed
+from kgxai.data.formats.folder import Columns, Folder, Found, listed
 from kgxai.data.plain import read_plain
 from kgxai.data.source import Source
 from kgxai.errors import DataError
 
 _FINDERS = (recbole.find, kgat.find, kgcn.find, cornac.find, amazon.find)
-_DATA_ENDINGS = (".txt", ".csv", ".tsv", ".dat", ".parquet", ".json", ".jsonl", ".zip", ".gz")
+_PLAIN_ENDINGS = (".tsv", ".csv", ".txt", ".parquet", ".pq")
+_DATA_ENDINGS = (*_PLAIN_ENDINGS, ".dat", ".json", ".jsonl", ".zip", ".gz")
 _ATOMIC_ENDINGS = (".inter", ".item", ".user", ".kg", ".link", ".net")
 
 
@@ -24,34 +26,49 @@ def read_source(path: Path, columns: Mapping[str, str] | None = None) -> Source:
     """
     if not (path.is_dir() or path.is_file()):
         return read_plain(path, columns)
-    folder = Folder(path)
+    folder, columns = Folder(path), columns or {}
     found = [dataset for find in _FINDERS for dataset in find(folder)]
+    tables = []
     if folder.chosen:
         found = [dataset for dataset in found if folder.chosen in dataset.paths]
-    elif plain := folder.named("interactions", endings=(*TEXT_ENDINGS, ".parquet")):
-        source = read_plain(path, columns)
-        others = [
-            f"{dataset} was not read, as the folder has {plain[0].name}; give that file to read it"
-            for dataset in found
-            if not set(plain) & set(dataset.paths)
-        ]
-        return replace(source, notes=(*source.notes, *others))
-    elif not found:
+        if not found:
+            return replace(read_plain(path, columns), description=f"{path} (plain layout)")
+    elif not found or folder.named("interactions", endings=_PLAIN_ENDINGS):
+        return _read_plain_folder(folder, found, columns)
+    else:
+        claimed = {file for dataset in found for file in dataset.paths}
+        named = folder.named(*FILE_NAMES["interactions"], endings=_PLAIN_ENDINGS)
+        tables = [f"{file.name} (plain layout)" for file in named if file not in claimed]
+    if len(datasets := [*map(str, found), *tables]) > 1:
         raise DataError(
-            f"{path} has no interactions.tsv (or .csv, or .parquet), and no RecBole, KGAT, KGCN, "
-            f"Cornac or Amazon files; it holds {listed(folder.entries) or 'nothing'}. Give the "
-            "folder of one dataset, or the file that has the columns user and item"
-        )
-    if len(found) > 1:
-        raise DataError(
-            f"{path} {'belongs to' if folder.chosen else 'holds'} {len(found)} datasets: "
-            f"{', '.join(map(str, found[:8]))}{', …' * (len(found) > 8)}; give one of these files "
+            f"{path} {'belongs to' if folder.chosen else 'holds'} {len(datasets)} datasets: "
+            f"{', '.join(datasets[:8])}{', …' * (len(datasets) > 8)}; give one of these files "
             f"instead, such as {found[0].paths[0]}"
         )
-    return _read(found[0], folder, path, columns or {}) if found else read_plain(path, columns)
+    return _read(found[0], folder, path, columns)
 
 
-def _read(dataset: Found, folder: Folder, given: Path, columns: Mapping[str, str]) -> Source:
+def _read_plain_folder(folder: Folder, others: list[Found], columns: Columns) -> Source:
+    try:
+        source = read_plain(folder.path, columns)
+    except DataError as error:
+        if folder.named(*FILE_NAMES["interactions"], "train", endings=_PLAIN_ENDINGS):
+            raise
+        raise DataError(
+            f"{error}. The folder holds {listed(folder.entries) or 'nothing'}, and no RecBole, "
+            "KGAT, KGCN, Cornac or Amazon dataset"
+        ) from None
+    notes = [
+        f"{dataset} was not read; to read it, give that file in place of the folder"
+        for dataset in others
+        if str(dataset.paths[0]) not in source.files.values()
+    ]
+    return replace(
+        source, description=f"{folder.path} (plain layout)", notes=(*source.notes, *notes)
+    )
+
+
+def _read(dataset: Found, folder: Folder, given: Path, columns: Columns) -> Source:
     files = {role: folder.pick(paths) for role, paths in dataset.files.items()}
     source = dataset.read(files, columns)
     unread = [

@@ -15,7 +15,7 @@ Files = Mapping[str, Path]
 Columns = Mapping[str, str]
 
 # Cornac's rating.zip has no other ending.
-TEXT_ENDINGS = (".txt", ".csv", ".tsv", ".dat", "")
+_TEXT_ENDINGS = (".txt", ".csv", ".tsv", ".dat", "")
 _SAMPLE_LINES = 20
 
 
@@ -59,7 +59,7 @@ class Folder:
             alike = self.files.get(unpacked_name(given), [])
             self.chosen = next((path for path in alike if path.samefile(given)), given)
 
-    def named(self, *stems: str, endings: Sequence[str] = TEXT_ENDINGS) -> list[Path]:
+    def named(self, *stems: str, endings: Sequence[str] = _TEXT_ENDINGS) -> list[Path]:
         return [p for stem in stems for end in endings for p in self.files.get(stem + end, ())]
 
     def roles(self, **stems: str) -> dict[str, list[Path]]:

@@ -21,6 +21,8 @@ from kgxai.graphs import ITEM, USER
 _PARTS = ("train", "valid", "test")
 _LISTS = (USER, ITEM, ENTITY, "relation")
 _CELL = re.compile(r'[^\s,;|"]+')
+# The published item list of yelp2018 lacks the space between its second and third columns.
+_GLUED = re.compile(r"(\S{22}) ([0-9]+)\1")
 _LIST_HEADER = re.compile(r'"?org_id"?([\s,;|])\s*"?remap_id\b(.*)', re.IGNORECASE)
 
 
@@ -111,14 +113,13 @@ def _original_ids(path: Path) -> pd.Series:
     if header is None:
         raise DataError(f"{path} has no header 'org_id remap_id'; add it or remove the file")
     gap = r"\s" if header[1].isspace() else re.escape(header[1])
-    # Yelp's item list has the header of three columns above rows of two.
     third = rf"(?:{gap}+[^{gap}]+)?" if _CELL.search(header[2]) else ""
     pattern = re.compile(rf'"?(.*?[^{gap}])"?{gap} *"?([0-9]+)"?{third}{gap}*')
     rows = []
     for number, line in lines:
-        if match := pattern.fullmatch(line):
+        if match := _GLUED.fullmatch(line) or pattern.fullmatch(line):
             rows.append((number, match[2], match[1].strip()))
-        elif _CELL.search(line):
+        elif _CELL.search(line) and not _LIST_HEADER.search(line):
             raise DataError(
                 f"{path}, line {number}: {line[:80]!r} is not an ID followed by its number; "
                 "correct or remove the row"

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from kgxai.data.columns import require_filled
 from kgxai.data.formats.folder import Columns, Files, Folder, Found, require_files
 from kgxai.data.formats.knowledge import ENTITY, FACT, linked_triples, note_linked
 from kgxai.data.formats.reading import Reading, interactions_of
 from kgxai.data.items import ItemFacts, item_facts
 from kgxai.data.source import Source
+from kgxai.data.typed import LIST_SEPARATOR
 from kgxai.errors import DataError
 from kgxai.graphs import ITEM, USER
 
@@ -53,9 +55,10 @@ def read(files: Files, columns: Columns) -> Source:
         note_linked(rows, links, reading.ledger)
     elif "link" in files:
         reading.ledger.notes.append(f"{files['link']} was not read, as there is no {stem}.kg")
-    if "item" in files:
-        facts = _items(files["item"], files.get("kg"), reading)
-        triples, names = facts.triples if triples is None else triples, facts.names
+    if "item" in files and "kg" in files:
+        names = _titles(files["item"], files["kg"], reading)
+    elif "item" in files:
+        triples, names, *_ = _item_facts(files["item"], reading)
     if "user" in files:
         reading.ledger.notes.append(
             f"{files['user']} was not read, so that no age, gender or address becomes a reason"
@@ -93,25 +96,33 @@ def _interactions(parts: Files, reading: Reading) -> pd.DataFrame:
     return pd.concat(found.values(), ignore_index=True)
 
 
-def _items(path: Path, graph: Path | None, reading: Reading) -> ItemFacts:
-    """Beside a knowledge graph, which holds the same facts again, only the titles are used."""
-    table = reading.table(path, (ITEM,), others=True)
+def _titles(path: Path, graph: Path, reading: Reading) -> pd.DataFrame | None:
+    """Beside a knowledge graph, which tends to hold the same facts, the item file only names."""
+    table = reading.table(path, (ITEM,), ("name",))
+    require_filled(table, ITEM)
+    if table.ignored_columns:
+        reading.ledger.notes.append(
+            f"{path} adds no triples, as {graph.name} is the knowledge graph"
+        )
+    if "name" not in table.rows:
+        return None
+    return pd.DataFrame({"type": ITEM, "id": table.rows[ITEM], "name": table.rows["name"]})
+
+
+def _item_facts(path: Path, reading: Reading) -> ItemFacts:
+    table = reading.table(path, (ITEM,), ("name",), others=True)
     rows, spaced = table.rows.copy(), []
     for column, kind in table.types.items():
-        if kind != "token_seq" or re.search("(name|title)$", column):
+        if kind != "token_seq" or column == "name":
             continue
+        cells = rows[column][rows[column] != ""]
         # RecBole's Amazon and Yelp sets write lists as `'Books', 'True Crime'`, not with spaces.
-        if rows[column].str.contains(", ").mean() > 0.25:
-            rows[column] = rows[column].str.replace(r"""['"]?, ['"]?""", "|", regex=True)
-            rows[column] = rows[column].str.strip("[]'\"")
-        else:
+        if cells.str.match(r"""\[?['"]""").all() or cells.str.contains(", ").mean() > 0.25:
+            parted = rows[column].str.replace(r"""['"]?, ['"]?""", LIST_SEPARATOR, regex=True)
+            rows[column] = parted.str.strip("[]'\"")
+        elif not cells.str.contains("|", regex=False).any():
             spaced.append(column)
-    facts = item_facts(replace(table, rows=rows), spaced)
-    if graph is None:
-        reading.ledger.notes += facts.notes
-        reading.ledger.dropped += facts.dropped
-    elif facts.triples is not None:
-        reading.ledger.notes.append(
-            f"{path}: its columns add no triples, as {graph.name} is the knowledge graph"
-        )
+    facts = item_facts(replace(table, rows=rows, notes=()), spaced)
+    reading.ledger.notes += facts.notes
+    reading.ledger.dropped += facts.dropped
     return facts
