@@ -20,6 +20,11 @@ class Ledger:
     warnings: list[str] = field(default_factory=list)
 
     def drop(self, table: str, rows: SupportsInt, reason: str) -> None:
+        """Rows that two steps leave out for the same reason share one entry."""
+        for place, entry in enumerate(self.dropped):
+            if (entry.table, entry.reason) == (table, reason):
+                self.dropped[place] = Dropped(table, entry.rows + int(rows), reason)
+                return
         if rows:
             self.dropped.append(Dropped(table, int(rows), reason))
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeAlias
 
 import pandas as pd
 
@@ -22,7 +22,7 @@ from kgxai.text.aspects import ExtractorSettings, MissingParser, extract_mention
 from kgxai.workflows.registry import DEFAULT_WORKSPACE
 from kgxai.workflows.workspace import Workspace
 
-Data = str | os.PathLike[str] | pd.DataFrame | Mapping[str, pd.DataFrame]
+Data: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, pd.DataFrame]
 
 _EXTRACTOR = "extractor"
 

@@ -17,7 +17,7 @@ ROWS = pd.DataFrame(
         ("ann", "b", 1, "train", "filtered"),
         ("ann", "c", 5, "valid", "secret"),
         ("ann", "d", 5, "test", "secret"),
-        ("bob", "a", 5, "train", "hello"),
+        ("bob", "a", 5, "train", "<br>"),
         ("bob", "e", 5, "train", " "),
     ],
     columns=["user", "item", "rating", "split", "text"],
@@ -32,7 +32,7 @@ def extractor(monkeypatch, tmp_path):
     def extract(reviews, settings):
         calls.append((reviews, settings))
         found = reviews[reviews.text == "zoom"].assign(aspect="zoom", sentiment=1)
-        return Extraction(found, {"say nothing": len(reviews) - len(found)})
+        return Extraction(found, {"have no text": len(reviews) - len(found)})
 
     source = Source("mine", ROWS.drop(columns="text"), reviews=ROWS[["user", "item", "text"]])
     monkeypatch.setattr(build, "read_source", lambda path, columns: source)
@@ -51,14 +51,13 @@ def failing(monkeypatch, error):
 def test_only_reviews_of_training_pairs_reach_the_extractor(extractor):
     summary = kgxai.build_graph("mine", settings={"min_rating": 2, "extractor.max_aspects": "7"})
     [(reviews, settings)] = extractor
-    assert (reviews.text.tolist(), settings.max_aspects) == (["zoom", "hello"], 7)
+    assert (reviews.text.tolist(), settings.max_aspects) == (["zoom", "<br>"], 7)
     assert (summary.aspects, summary.mentions) == (1, 1)
     assert {d.reason: d.rows for d in summary.dropped if d.table == "reviews"} == {
-        "have no text": 1,
+        "have no text": 2,
         "are about an interaction that was filtered out": 1,
         "are held out": 2,
         "repeat another review word for word": 1,
-        "say nothing": 1,
     }
 
 
