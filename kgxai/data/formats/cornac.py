@@ -28,7 +28,7 @@ class _Mentions(Table):
     """Several rows come from one line, so the line is a column and not the index."""
 
     def refuse(self, bad: pd.Series, column: str, problem: str) -> NoReturn:
-        first = self.rows[bad].drop_duplicates("line").set_index("line")
+        first = self.rows.loc[bad.index[bad]].drop_duplicates("line").set_index("line")
         Table(self.name, first).refuse(pd.Series(True, first.index), column, problem)
 
 
