@@ -150,6 +150,7 @@ def test_what_the_pages_of_2018_left_in_the_metadata_is_no_fact(tmp_path):
     [
         ("ratings_Photo.csv", "", (0, 1, 2, 3)),
         ("Photo.csv", "", (1, 0, 2, 3)),
+        ("Photo.csv", "Export of March,,,\n\n", (1, 0, 2, 3)),
         ("Photo.csv", "user_id,parent_asin,rating,timestamp\n", (0, 1, 2, 3)),
     ],
 )

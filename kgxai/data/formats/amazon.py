@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from kgxai.data.files import read_lines, unpacked_name
-from kgxai.data.formats.folder import Columns, Files, Folder, Found, first_lines
+from kgxai.data.formats.folder import Columns, Files, Folder, Found, first_lines, first_row
 from kgxai.data.formats.products import count_products, read_products
 from kgxai.data.formats.reading import Reading, interactions_of, text_table
 from kgxai.data.formats.records import Record, cell, parse_record, without_markup
@@ -28,7 +28,7 @@ _FIELDS = {
     "text": ("reviewText", "text"),
 }
 _JSON = (".json", ".jsonl", ".ndjson")
-_PRODUCT_KEY = re.compile(r"""\{.*["'](?:parent_)?asin["']\s*:""")
+_PRODUCT_KEY = re.compile(r"""["'](?:parent_)?asin["']\s*:""")
 _USER_KEY = re.compile(r"""["'](?:reviewerID|user_id)["']\s*:""")
 
 # The files of ratings have no header. 2014 has the user first and 2018 the item, and the shapes
@@ -73,7 +73,7 @@ def find(folder: Folder) -> list[Found]:
 
 def _kind(name: str, paths: list[Path], folder: Folder) -> str | None:
     if name.endswith(".csv") and name != "rating.csv":  # Cornac's has the same IDs
-        start = "".join(first_lines(paths[0])[:1])
+        start = first_row(paths[0])
         if _USER_FIRST.match(start) or _ITEM_FIRST.match(start):
             return "ratings"
         return "table" if _HEADER_2023.fullmatch(start) else None
@@ -81,19 +81,15 @@ def _kind(name: str, paths: list[Path], folder: Folder) -> str | None:
         return None
     if name.startswith("meta_"):
         return "metadata"
-    lines = first_lines(paths[0])
-    records = [line for line in lines if _PRODUCT_KEY.match(line)]
-    if (
-        name.startswith("reviews_")
-        or name.endswith("_5.json")
-        or any(map(_USER_KEY.search, records))
-    ):
+    if name.startswith("reviews_") or name.endswith("_5.json"):
         return "reviews"
+    start = "\n".join(first_lines(paths[0]))
+    if _PRODUCT_KEY.search(start):
+        return "reviews" if _USER_KEY.search(start) else "metadata"
     # A damaged file is taken too, so that its reader says what is wrong with it.
-    damaged = not lines and paths[0].suffix.lower() != ".json"
-    if damaged or records:
-        return "metadata" if records or name.startswith("metadata.") else "reviews"
-    return "reviews" if folder.chosen in paths else None
+    if folder.chosen in paths or (not start and paths[0].suffix.lower() != ".json"):
+        return "metadata" if name.startswith("metadata.") else "reviews"
+    return None
 
 
 def _category(name: str) -> str:
@@ -182,7 +178,7 @@ def _fields(first: Record, columns: Columns, where: str) -> dict[str, str]:
 
 
 def _ratings(path: Path, reading: Reading) -> Table:
-    ids = (ITEM, USER) if _ITEM_FIRST.match(first_lines(path)[0]) else (USER, ITEM)
+    ids = (ITEM, USER) if _ITEM_FIRST.match(first_row(path)) else (USER, ITEM)
     table = reading.headerless(path, ids, ("rating", "timestamp"))
     if (swapped := table.rows[USER].str.fullmatch(_ASIN)).any():
         fix = "is a product's ID; the files of 2014 and 2018 differ in order, so keep them apart"

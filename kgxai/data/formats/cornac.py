@@ -10,7 +10,15 @@ import pandas as pd
 
 from kgxai.data.columns import numbers, require_filled
 from kgxai.data.files import read_lines
-from kgxai.data.formats.folder import Columns, Files, Folder, Found, first_lines, require_files
+from kgxai.data.formats.folder import (
+    Columns,
+    Files,
+    Folder,
+    Found,
+    first_lines,
+    first_row,
+    require_files,
+)
 from kgxai.data.formats.reading import Reading, interactions_of, text_table
 from kgxai.data.layout import SEPARATORS
 from kgxai.data.source import Source
@@ -36,13 +44,11 @@ def find(folder: Folder) -> list[Found]:
     files = folder.roles(rating="rating", sentiment="sentiment")
     if reviews := folder.named("review", endings=(".txt", "")):
         files["review"] = reviews
-    starts = {role: first_lines(paths[0]) for role, paths in files.items()}
     # A rating.csv that has a header and stands alone is a plain file.
-    fits = (
-        any(map(_RATING_ROW.match, starts.get("rating", [])[:1]))
-        or any(map(_MENTION.search, starts.get("sentiment", [])))
-        or starts.get("sentiment") == []
-    )
+    fits = any(_RATING_ROW.match(first_row(path)) for path in files.get("rating", ()))
+    for lines in map(first_lines, files.get("sentiment", ())):
+        # One that cannot be read is taken too, so that its reader says what is wrong with it.
+        fits = fits or not lines or any(map(_MENTION.search, lines))
     return [Found("Cornac files", files, read)] if fits else []
 
 

@@ -1,5 +1,6 @@
 """A folder's files by name, and the datasets that a layout finds among them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -17,6 +18,7 @@ Columns = Mapping[str, str]
 # Cornac's rating.zip has no other ending.
 _TEXT_ENDINGS = (".txt", ".csv", ".tsv", ".dat", "")
 _SAMPLE_LINES = 20
+_CELL = re.compile(r"[^\t,;|]+")
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,11 @@ def first_lines(path: Path) -> list[str]:
     with suppress(DataError):
         return [line for _, line in islice(read_lines(path), _SAMPLE_LINES)]
     return []
+
+
+def first_row(path: Path) -> str:
+    """Return the first line with three cells or more: a header or a row, but not a title."""
+    return next((line for line in first_lines(path) if len(_CELL.findall(line)) > 2), "")
 
 
 def require_files(files: Files, layout: str, **needed: str) -> None:

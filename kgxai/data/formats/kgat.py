@@ -51,9 +51,6 @@ def read(files: Files, columns: Columns) -> Source:
         items = pd.concat([items, lists[ITEM].index.to_series()])
     if "kg" in files:
         facts = reading.headerless(files["kg"], FACT)
-        for end in ("head", "tail"):
-            if (bad := ~facts.rows[end].str.isdigit()).any():
-                facts.refuse(bad, end, "is not an entity's number; correct or remove the row")
         short = None if relations is None else _without_prefix(relations)
         triples = numbered_triples(facts, items, str(files["train"]), reading.ledger, short)
     if ENTITY in lists:

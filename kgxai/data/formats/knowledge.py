@@ -50,6 +50,9 @@ def numbered_triples(
 
     `relations` has a name for each relation's number.
     """
+    for end in ("head", "tail"):
+        if (bad := ~facts.rows[end].str.fullmatch("[0-9]+")).any():
+            facts.refuse(bad, end, "is not an entity's number; correct or remove the row")
     given = facts.rows.relation
     names = given.mask(given.str.isdigit(), "relation_" + given)
     if relations is not None:
