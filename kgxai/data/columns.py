@@ -68,7 +68,7 @@ def seconds(table: Table, column: str) -> pd.Series:
         values = _as_numbers(table, column, whole=False)
         if (bad := ~np.isfinite(values)).any():
             table.refuse(bad, column, dates.UNLIKE)
-        return dates.from_numbers(values)
+        return dates.from_numbers(values, table.called.get(column, column))
     return dates.from_text(table, column)
 
 

@@ -12,6 +12,7 @@ from kgxai.data.tables import Table
 
 UNLIKE = "is not a time written like the other rows; use seconds or 2024-01-31 09:30:00"
 _TOO_MANY_SECONDS = 1e11  # the year 5138
+_SHEET_EPOCH = 25_569  # 1 January 1970, as a spreadsheet counts days
 # Dates that are written as digits alone, from the year 1900 to 2100.
 _DIGITS = {1e4: "%Y%m%d", 1e8: "%Y%m%d%H%M", 1e10: "%Y%m%d%H%M%S"}
 # What spreadsheets and Amazon write and pandas does not guess.
@@ -25,12 +26,14 @@ _CHUNK = 500_000
 _ISO = "ISO8601"
 
 
-def from_numbers(values: pd.Series) -> pd.Series:
-    """Bring epoch times to seconds, whatever their unit.
+def from_numbers(values: pd.Series, called: str = "") -> pd.Series:
+    """Bring epoch times to seconds, whatever their unit. `called` is the file's name for them.
 
     >>> from_numbers(pd.Series([1_706_745_600_000.0, 3.0])).tolist()
     [1706745600.0, 3.0]
     """
+    if "date" in called and values.between(_SHEET_EPOCH, 3 * _SHEET_EPOCH).all():
+        return ((values - _SHEET_EPOCH) * 86_400).round()
     for scale, spelling in _DIGITS.items():
         if values.between(1900 * scale, 2100 * scale).all():
             codes, distinct = values.factorize()

@@ -22,12 +22,21 @@ FEW = 20
 _MOST_DISTINCT, _MOST_DISTINCT_NUMBERS, _MOST_WORDS, _MOST_CHARACTERS = 0.9, 0.5, 8, 80
 _PLACEHOLDER = (
     r"[(\[<]?(?:unknown|none|null|nan|n/?a|#n/a|\\n|undefined|unspecified|missing"
-    r"|not (?:available|specified|set)|no \w+ listed|[-–—?.]*)[)\]>]?"
+    r"|not (?:available|specified|set)|no \w+ listed|[-–—?.]*)[)\]>]?|\{\}"
 )
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
-_QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([^\s,'"]+)""")
+_QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([^\s,'"\[\]]+)""")
+_NESTED = r"(?s)\[?\s*\{\s*['\"].*"
+_DATE = (
+    r"(?:\d{4}[-./]\d\d?[-./]\d\d?|\d\d?[-./ ](?:\d\d?|[a-z]{3,9})[-./ ]\d{2,4}"
+    r"|[a-z]{3,9} \d\d?, \d{4})(?:[ T].*)?"
+)
 # Words in a column's name that tell what it holds.
-_FREE_TEXT = {"description", "desc", "summary", "overview", "synopsis", "plot", "text", "notes"}
+_FREE_TEXT = {
+    *("description", "desc", "summary", "overview", "synopsis", "plot", "text", "notes"),
+    *("comment", "comments", "remark", "remarks"),
+}
+_DATES = {"date", "time", "timestamp", "added", "created", "updated", "modified"}
 _MEASURES = {
     *("price", "cost", "count", "num", "quantity", "stock", "weight", "sales", "rank", "rating"),
     *("ratings", "score", "votes", "reviews", "popularity", "runtime", "duration", "budget"),
@@ -56,7 +65,7 @@ def item_facts(table: Table, spaced: Collection[str] = ()) -> ItemFacts:
     title = Wanted((), ["name"]).candidates(list(rows.columns)).get("name")
     named = rows.columns[title[0]] if title else None
 
-    parts, used, blanks = [], [], 0
+    parts, used, blanks, respelt = [], [], 0, 0
     unused = [f"{column} (nested values)" for column in table.ignored_columns]
     for column in rows.columns.drop([ITEM, named], errors="ignore"):
         cells, how = _members(rows[column], column in spaced, table.types.get(column) == "list")
@@ -66,6 +75,9 @@ def item_facts(table: Table, spaced: Collection[str] = ()) -> ItemFacts:
             unused.append(f"{column} ({reason})")
             continue
         kind = _type_name(column)
+        if not column.endswith("id"):  # IDs may differ in letter case alone.
+            given, values = values, _one_spelling(values)
+            respelt += int((given != values).sum())
         if _is_flag(column, values):  # Items are alike in what they have, not in what they lack.
             values = values[values.str.lower().map(_FLAGS).astype(bool)].str[:0] + column
             kind = "tag"
@@ -83,10 +95,11 @@ def item_facts(table: Table, spaced: Collection[str] = ()) -> ItemFacts:
         if columns:
             ledger.notes.append(f"{table.name}: columns {what}: {', '.join(columns)}")
     ledger.note(blanks, f"{table.name}: placeholders such as 'unknown', which make no fact")
+    ledger.note(respelt, f"{table.name}: values joined to one that differs only in letter case")
     triples = pd.concat(parts) if parts else None
     idle = rows.index
-    for table_part in (triples, names):
-        idle = idle if table_part is None else idle.difference(table_part.index)
+    for part in (triples, names):
+        idle = idle if part is None else idle.difference(part.index)
     ledger.drop("items", len(idle), "give neither a name nor a fact")
     return ItemFacts(_distinct(triples), _distinct(names), (*ledger.notes,), (*ledger.dropped,))
 
@@ -100,9 +113,11 @@ def _members(cells: pd.Series, spaced: bool, is_list: bool) -> tuple[pd.Series, 
     filled = cells[cells != ""]
     if is_list or filled.str.contains(LIST_SEPARATOR).any():
         return _split(filled, LIST_SEPARATOR), ""
+    if filled.str.fullmatch(_NESTED).any():
+        return filled, ""
     if spaced:
         return _split(filled, " "), ""
-    if filled.str.fullmatch(r"(?s)\[\s*(?:['\"\d].*)?\]").sum() > len(filled) / 2:
+    if filled.str.fullmatch(r"(?s)\[\s*(?:['\"\d\[].*)?\]").sum() > len(filled) / 2:
         return _split(filled.map(_printed_list).astype(cells.dtype), LIST_SEPARATOR), ""
     if filled.str.contains("|", regex=False).any():
         return _split(filled, "|"), ""
@@ -143,6 +158,18 @@ def _whole_numbers(values: pd.Series) -> pd.Series:
     return values.str.removesuffix(".0") if values.str.fullmatch(r"\d+\.0").all() else values
 
 
+def _one_spelling(values: pd.Series) -> pd.Series:
+    """Write "ACME" as "Acme" where that is the more frequent, so that both are one node."""
+    counts = (
+        values.value_counts()
+        .sort_index(ascending=False)
+        .sort_values(kind="stable", ascending=False)
+    )
+    spellings = counts.index.to_series()
+    usual = spellings.groupby(spellings.str.normalize("NFKC").str.casefold()).transform("first")
+    return values.map(usual)
+
+
 def _words(column: str) -> set[str]:
     return set(re.split(r"[\W_]+", column))
 
@@ -164,15 +191,16 @@ def _useless(column: str, values: pd.Series, rows: pd.DataFrame) -> str:
         return f"{min(twin)} says the same"
     if mostly(r"(?:\w+://|www\.).*|\S+\.(?:jpe?g|png|gif|webp|html?)"):
         return "links"
-    if mostly(r"(?s)\[?[{\[].*[}\]]\]?") and mostly(r"(?s).*['\"].*"):
+    if mostly(_NESTED):
         return "nested values"
-    if mostly(r"\d{4}-\d\d-\d\d.*|\d\d?[-./](?:\d\d?|[a-z]{3})[-./]\d\d(?:\d\d)?(?: .*)?"):
+    if mostly(_DATE) or (words & _DATES and mostly(r"\d{5}[\d.,]*")):
         return "dates"
     long = values.str.count(" ").mean() >= _MOST_WORDS or values.str.len().mean() > _MOST_CHARACTERS
     if long or words & _FREE_TEXT:
         return "free text"
-    numeric = mostly(r"[$€£¥]? ?[+-]?\d[\d.,]* ?(?:[$€£¥%]|usd|eur|gbp)?")
-    if numeric and (words & _MEASURES or values.str.contains(r"[.,$€£¥]").any()):
+    numeric = mostly(r"[$€£¥]? ?[+-]?\d[\d., ']*(?:e[+-]\d+)? ?(?:[$€£¥%]|usd|eur|gbp)?")
+    fractional = numeric and values.str.contains(r"[.,$€£¥]").any()
+    if fractional or (words & _MEASURES and mostly(r"\W*\d.*")):
         return "measures"
     # An item that has several rows counts once.
     facts = pd.DataFrame({ITEM: rows[ITEM].loc[values.index].array, "value": values.array})

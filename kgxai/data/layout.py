@@ -75,14 +75,12 @@ def find_layout(path: Path, wanted: Wanted, header: Sequence[str] | None = None)
 def _without_header(lines: list[str], wanted: Wanted, header: Sequence[str]) -> Layout:
     least = len(wanted.required)
 
-    def fit(separator: str) -> tuple[float, float]:
-        sizes = [sum(map(bool, _cells(line, separator))) for line in lines]
-        # Spaces also part the words of a title, and the cells that tabs do.
-        weight = 0.5 if separator == SPACE else 1
-        fitting, parted = sum(least <= n <= len(header) for n in sizes), sum(n > 1 for n in sizes)
-        return weight * fitting, weight * parted
+    def parts_most_lines(separator: str) -> bool:
+        sizes = [len(_cells(line, separator)) for line in lines if line.strip()]
+        return 2 * sum(size > 1 for size in sizes) >= len(sizes)
 
-    separator = max((*SEPARATORS, "::", SPACE), key=fit)
+    # Commas and spaces come last, as they also occur inside numbers and titles.
+    separator = next(filter(parts_most_lines, (TAB, "::", ";", "|", ",")), SPACE)
     rows = [_cells(line, separator) for line in lines]
     filled = [row for row in rows if any(row)]
     later = filled[len(filled) // 2 :]

@@ -84,10 +84,12 @@ def _read_tables(
         names = known[table] if table else {name for names in known.values() for name in names}
         if name not in names:
             raise unknown("column", name, names)
-    tables = {}
-    for name, one in given.items():
+    tables: dict[str, Table] = {}
+    for name in sorted(given, key=[*_PARTS, *_TABLES].index):
         kind = "interactions" if name in _PARTS else name
-        read = table_of(one, _wanted(kind, columns), f"the {name} DataFrame")
+        # A catalogue often has several IDs; the one that the interactions use is meant.
+        shared = {ITEM: next(iter(tables.values())).called[ITEM]} if kind == "items" else {}
+        read = table_of(given[name], _wanted(kind, {**shared, **columns}), f"the {name} DataFrame")
         if read.rows.empty:
             raise DataError(f"{read.name} has a header but no rows; add rows or leave it out")
         keys = {f"{kind}.{n}" if f"{kind}.{n}" in columns else n for n in read.mapped}

@@ -163,6 +163,11 @@ def _typed_table(
     cells, lists = {}, {}
     for column in positions:
         kind = arrays[column].type
+        if column in wanted.required and typed.has_lost_digits(arrays[column]):
+            raise DataError(
+                f"{name}: the column {header[positions[column]]!r} holds floats that are too large "
+                "to keep every digit of an ID; load and store it as text or as Int64"
+            )
         text = typed.as_text(arrays.pop(column))  # which frees the typed copy
         if column in (*wanted.required, *wanted.optional) and (text is None or typed.is_list(kind)):
             raise DataError(

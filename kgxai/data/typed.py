@@ -33,7 +33,7 @@ def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
     with open_input(path) as stream:
         # pandas users also call a file `.parquet.gz` when only the pages inside it are gzipped.
         with path.open("rb") as stored:
-            if stored.read(4) != b"PAR1":
+            if stored.read(4) != b"PAR1" and path.suffix.lower() not in PARQUET_ENDINGS:
                 source = io.BytesIO(stream.read())
         try:
             metadata = pq.read_metadata(source)
@@ -47,7 +47,7 @@ def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
             leaves = [metadata.schema.column(at).path for at in range(metadata.num_columns)]
             with pq.ParquetFile(source, metadata=metadata, read_dictionary=leaves) as file:
                 yield file
-        except pa.ArrowException as error:
+        except (pa.ArrowException, ValueError) as error:
             raise DataError(f"{path} cannot be read as Parquet: {error}; export it again") from None
 
 
@@ -56,7 +56,7 @@ def parquet_columns(
 ) -> list[pa.ChunkedArray]:
     names = [file.schema_arrow.names[at] for at in positions]
     unique = len(set(file.schema_arrow.names)) == len(file.schema_arrow.names)
-    table = file.read(names) if unique else file.read().select(positions)
+    table = file.read(names).select(names) if unique else file.read().select(positions)
     size = sum(_text_bytes(chunk) for column in table.columns for chunk in column.chunks)
     check_size(path, size, path.stat().st_size)
     return table.columns
@@ -95,6 +95,12 @@ def _cell_text(cell: object) -> str:
     if pd.isna(cell):
         return ""
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def has_lost_digits(column: pa.ChunkedArray) -> bool:
+    """Whether the column holds floats so large that neighbouring IDs have become one."""
+    exact = {pa.float32(): 2**24, pa.float64(): 2**53}.get(column.type)
+    return exact is not None and (pc.max(pc.abs(column)).as_py() or 0) >= exact
 
 
 def is_list(kind: pa.DataType) -> bool:

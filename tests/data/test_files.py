@@ -104,6 +104,12 @@ def test_a_file_without_a_header_may_have_been_given_one(tmp_path, separator, to
     assert table.rows.index[0] == top.count("\n") + 1
 
 
+def test_decimal_commas_do_not_part_the_cells_of_a_file_without_a_header(tmp_path):
+    (tmp_path / "x.txt").write_text("Export, May\na;b;4,5\nc;d;3,0\n")
+    table = read_table(tmp_path / "x.txt", PAIR, ["rating"], header=RATED)
+    assert list(table.rows.rating) == ["4,5", "3,0"]
+
+
 def test_a_bad_first_row_without_a_header_is_not_taken_for_a_title(tmp_path):
     for first in ("1,,", "u1,i1,good", "NA,i1,3"):
         (tmp_path / "x.txt").write_text(f"{first}\nu2,i2,4\nu3,i3,5\n")

@@ -24,8 +24,10 @@ def facts(found):
         ["War | Sci-Fi", "Sci-Fi", "(no genres listed)"],
         [["War", "Sci-Fi"], ["Sci-Fi", None], []],
         [("War", "Sci-Fi"), "Sci-Fi", None],
+        [["War", "Sci-Fi"], "Sci-Fi", float("nan")],
         ["['War', 'Sci-Fi']", '["Sci\\u002dFi"]', "[]"],
         ["['War'\n 'Sci-Fi']", "['Sci-Fi']", ""],
+        ["[['War', 'Sci-Fi']]", "[['Sci-Fi']]", "[[]]"],
         ["War, Sci-Fi", "Sci-Fi", "Unknown"],
         ["War;Sci-Fi;War", "Sci-Fi", "N/A"],
     ],
@@ -35,6 +37,11 @@ def test_lists_in_any_usual_spelling_give_a_triple_for_each_member(cells):
     found = source(kinds=cells)
     assert facts(found) == expected
     assert found.dropped == (Dropped("items", 1, "give neither a name nor a fact"),)
+
+
+def test_labels_that_differ_only_in_case_are_one_node_but_ids_are_not():
+    found = source(brand=["ACME", "Acme", "Acme"], seller_id=["aB", "Ab", "aB"])
+    assert list(found.triples["tail"]) == ["Acme", "Acme", "Acme", "aB", "Ab", "aB"]
 
 
 def test_a_comma_inside_a_value_does_not_split_it():
@@ -58,6 +65,8 @@ def test_columns_that_make_no_useful_facts_are_named_and_left_out():
         added=pd.to_datetime(["2024-01-31", "2024-02-01"] * FEW),
         shop="ours",
         spare=None,
+        clips=["[]"] * (2 * FEW - 1) + ["[{'url': 'x', 'size': 1}]"],
+        rank=["1 in Toys", "2 in Toys"] * FEW,
         details=[{"a": 1}] * len(every),
     )
     assert set(found.triples.relation) == {"has_brand", "has_year"}
@@ -67,7 +76,8 @@ def test_columns_that_make_no_useful_facts_are_named_and_left_out():
         "columns not used: details (nested values), brand_id (brand_name says the same), "
         "price (measures), width (measures), pages (hardly two items share a value), "
         "barcode (hardly two items share a value), image (links), blurb (free text), "
-        "added (dates), shop (the same for every item), spare (empty)",
+        "added (dates), shop (the same for every item), spare (empty), "
+        "clips (nested values), rank (measures)",
     ]
 
 

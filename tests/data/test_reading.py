@@ -249,6 +249,16 @@ def test_a_folder_as_movielens_publishes_it(tmp_path):
     assert source.notes[-1].endswith("no such name: tags.csv")
 
 
+def test_an_item_table_with_several_ids_is_joined_by_that_of_the_interactions(tmp_path):
+    folder_of(tmp_path, plays_csv="user,track_id\na,t\n", items_csv="artist_id,trackId\nx,t\n")
+    assert rows(read_plain(tmp_path).triples) == [["item", "t", "has_artist", "artist", "x"]]
+
+
+def test_a_date_may_be_a_spreadsheets_count_of_days(tmp_path):
+    source = read_plain(folder_of(tmp_path, ratings_csv="user;item;date\na;b;45322,39583333\n"))
+    assert list(source.interactions.timestamp) == [1706693400]
+
+
 def test_interactions_are_told_by_their_columns_unless_two_tables_have_them(tmp_path):
     folder_of(tmp_path, may_csv="user,item\na,b\n", people_csv="user,age\na,3\n")
     assert rows(read_plain(tmp_path).interactions) == [["a", "b"]]
@@ -331,6 +341,7 @@ def test_parquet_keeps_an_index_of_consecutive_ids_as_metadata(tmp_path):
     [
         (pd.DataFrame({"user": [1, 2], "item": [7, None]}), "DataFrame, row 2: the empty item"),
         (pd.DataFrame({"user": [1], "item": [[7, 8]]}), "must have one item"),
+        (pd.DataFrame({"user": [2.0**60], "item": [7]}), "too large to keep every digit"),
         (pd.DataFrame({"user": [], "item": []}), "no rows"),
         (pd.DataFrame([[1, 2]]), "no column is called 'user' or 'item' .found '0', '1'"),
         ({"interactoins": pd.DataFrame()}, "unknown table 'interactoins'"),
