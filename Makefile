@@ -6,7 +6,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
-.PHONY: demo test lint install
+.PHONY: demo test lint install parser
 
 demo: install
 	$(BIN)/kgxai demo
@@ -22,6 +22,9 @@ lint: $(VENV)/dev-installed
 
 install: $(VENV)/installed
 
+# spaCy's English model is not on PyPI. Tests that read review text skip without it.
+parser: $(VENV)/parser-installed
+
 $(VENV)/pyvenv.cfg:
 	@test -n "$(PYTHON)" || { echo "kgxai needs Python 3.11 or 3.12: install one, or run make PYTHON=/path/to/it"; exit 1; }
 	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
@@ -33,3 +36,13 @@ $(VENV)/installed: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
 $(VENV)/dev-installed: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
 	$(INSTALL) '.[dev]'
 	touch $@ $(VENV)/installed
+
+$(VENV)/parser-installed: | $(VENV)/pyvenv.cfg
+	@command -v micromamba >/dev/null || { echo "make parser needs micromamba; without it, run $(BIN)/python -m spacy download en_core_web_sm"; exit 1; }
+	rm -rf $(VENV)/conda
+	micromamba create --yes --quiet --no-deps --override-channels --channel conda-forge \
+		--prefix "$(abspath $(VENV))/conda" spacy-model-en_core_web_sm=3.8.0
+	find $(VENV)/conda -name 'en_core_web_sm*' -prune -exec cp -RL {} \
+		"$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')" \;
+	rm -rf $(VENV)/conda
+	touch $@

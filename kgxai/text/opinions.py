@@ -78,7 +78,7 @@ def _stated(word: "Token", target: "Token", sign: int, words: str) -> Iterator[_
 
 
 def _modifier(adjective: "Token") -> Iterator[_Opinion]:
-    """ "It has a great sound"."""
+    """As in "It has a great sound"."""
     noun = modified_noun(adjective)
     # "A better case" is nearly always some other product.
     if noun is None or _is_comparative(adjective) or not is_described(noun):
@@ -95,7 +95,7 @@ def _modifier(adjective: "Token") -> Iterator[_Opinion]:
 
 
 def _predicate(adjective: "Token") -> Iterator[_Opinion]:
-    """ "The strap is light and sturdy", "it sounds great", "I find the lid too tight"."""
+    """As in "The strap is light and sturdy", "it sounds great", "I find the lid too tight"."""
     first = first_conjunct(adjective)
     # In "is long enough" the parser may hang either word on the other.
     first = first.head if first.head.lower_ == "enough" else first
@@ -146,7 +146,7 @@ def _judge(adjective: "Token", verb: "Token", target: "Token") -> Iterator[_Opin
 
 
 def _manner(adverb: "Token") -> Iterator[_Opinion]:
-    """ "The lid fits well", "the case is poorly made"."""
+    """As in "The lid fits well", "the case is poorly made"."""
     verb = adverb.head
     lemma = verb.lemma_.lower()
     if adverb.dep_ not in ("advmod", "acomp", "oprd") or lemma not in lexicon.PERFORMING:
@@ -164,13 +164,13 @@ def _manner(adverb: "Token") -> Iterator[_Opinion]:
 
 
 def _mood(adjective: "Token") -> Iterator[_Opinion]:
-    """ "I am pleased with the finish"."""
+    """As in "I am pleased with the finish"."""
     for target in _objects(adjective, "with", "by", "in"):
         yield from _stated(adjective, target, lexicon.MOODS[adjective.lower_], adjective.lower_)
 
 
 def _verb(verb: "Token") -> Iterator[_Opinion]:
-    """ "I love the colour", "the zip broke", "you can't beat the price"."""
+    """As in "I love the colour", "the zip broke", "you can't beat the price"."""
     lemma, doer = verb.lemma_.lower(), subject(verb)
     objects = [noun for child in children(verb, "dobj") for noun in nouns_at(child)]
     if lemma in lexicon.LIKING:
@@ -198,7 +198,7 @@ def _verb(verb: "Token") -> Iterator[_Opinion]:
 
 
 def _fault(noun: "Token") -> Iterator[_Opinion]:
-    """ "There is no noise", "I never had a problem with the zip"."""
+    """As in "There is no noise", "I never had a problem with the zip"."""
     lemma = noun.lemma_.lower()
     if lemma not in lexicon.TROUBLES | lexicon.FAULTS or not is_stated(noun):
         return
@@ -241,7 +241,7 @@ def _is_enough(adjective: "Token") -> bool:
 
 
 def _is_understated(adjective: "Token") -> bool:
-    """ "A bit" and "a little" before a plain description make it a complaint."""
+    """As in "A bit" and "a little" before a plain description make it a complaint."""
     before = adjective.doc[max(0, adjective.i - 2) : adjective.i].text.lower()
     return (
         before in ("a bit", "a little", "a tad", "little bit") and adjective.lower_ != "different"
@@ -249,5 +249,5 @@ def _is_understated(adjective: "Token") -> bool:
 
 
 def _is_phrasal(verb: "Token") -> bool:
-    """ "Break in", "break up" and "fail to" are not failures of a product."""
+    """As in "Break in", "break up" and "fail to" are not failures of a product."""
     return verb.doc[verb.i + 1 : verb.i + 2].text.lower() in ("in", "up", "down", "to", "into")

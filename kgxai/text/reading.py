@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kgxai.core.progress import log, track
+from kgxai.core.progress import track
 from kgxai.text.cleaning import clean, has_words, is_english, pieces
 from kgxai.text.opinions import Mention, find_mentions
 from kgxai.text.parser import load_parser
@@ -37,7 +37,6 @@ def read_all(texts: Sequence[str], parser: str, processes: int = 0) -> Iterator[
     chunks = list(_chunks(texts))
     wanted = min(joblib.cpu_count(), len(chunks) // _CHUNKS_PER_PROCESS, _MOST_PROCESSES)
     processes = max(1, min(processes or wanted, len(chunks)))
-    log.info("Reading %s review texts", f"{len(texts):,}")
     # loky neither forks, which is unsafe once torch has threads, nor reruns the caller's script.
     with joblib.parallel_config("loky", idle_worker_timeout=10):
         pool = joblib.Parallel(processes, return_as="generator", batch_size=1)

@@ -71,7 +71,7 @@ def modified_noun(adjective: "Token") -> "Token | None":
     if adjective.doc[max(0, adjective.i - 2) : adjective.i].text.lower().endswith(("non", "non-")):
         return None
     following = adjective.doc[adjective.i + 1]
-    if following.text == "-":
+    if following.text == "-" and following != first.head:
         following = adjective.doc[adjective.i + 2]
         # "Easy-release clip" names a kind, where "high-quality clip" judges.
         if following.lower_ not in ("quality", "cost"):

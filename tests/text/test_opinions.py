@@ -1,5 +1,8 @@
 """The rules, on the real parser and on sentences about many kinds of product."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from kgxai.text.opinions import find_mentions
@@ -131,3 +134,19 @@ def test_a_mention_keeps_its_words_and_its_own_sentence(parser):
     assert list(find_mentions(parser(text))) == [
         ("strap", "", -1, "not comfortable", "The straps are not very comfortable.")
     ]
+
+
+def test_the_examples_in_the_manual_are_true(parser):
+    page = (Path(__file__).parents[2] / "docs/reviews.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (.+) \| (.+) \| (.+) \| ([+-]1) \|$", page, re.MULTILINE)
+    assert len(rows) > 10
+    for sentence, aspect, opinion, sign in rows:
+        [one] = find_mentions(parser(sentence))
+        assert (one.compound or one.noun, one.opinion, one.sentiment) == (
+            aspect,
+            opinion,
+            int(sign),
+        )
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    assert names["found"].mentions["sentiment"].tolist() == [1, -1]
