@@ -242,6 +242,13 @@ def test_cornac_files_may_be_zipped_or_both_zipped_and_not(tmp_path):
     )
 
 
+def test_cornac_files_with_semicolons_may_have_decimal_commas(tmp_path):
+    files = {"rating.txt": "A1;7;4,5;1\nA2;7;2,0;2\n", "sentiment.txt": "A1;7;zoom:ok:0,5;;\n"}
+    source = read_source(saved(tmp_path, files))
+    assert rows(source.interactions) == ["A1 7 4.5 1.0", "A2 7 2.0 2.0"]
+    assert rows(source.aspects) == ["A1 7 zoom ok 0.5"]
+
+
 def test_cornac_reviews_and_ratings_without_times(tmp_path):
     files = {"rating.txt": "A1,007,4\nA2,007,2\n", "review.txt": 'A1\t007\t"Fun, really\nA2\t007\t'}
     source = read_source(saved(tmp_path, files))

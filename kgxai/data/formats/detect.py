@@ -52,7 +52,7 @@ def _read_plain_folder(folder: Folder, others: list[Found], columns: Columns) ->
     try:
         source = read_plain(folder.path, columns)
     except DataError as error:
-        if folder.named(*FILE_NAMES["interactions"], "train", endings=_PLAIN_ENDINGS):
+        if not str(error).startswith(f"{folder.path} has no interactions"):
             raise
         raise DataError(
             f"{error}. The folder holds {listed(folder.entries) or 'nothing'}, and no RecBole, "

@@ -34,7 +34,7 @@ def find(folder: Folder) -> list[Found]:
             datasets.setdefault((stem, False), {})
     found = []
     for (stem, _), files in datasets.items():
-        side = {end: paths for end in _SIDE if (paths := folder.files.get(f"{stem}.{end}"))}
+        side = {end: named for end in _SIDE if (named := folder.files.get(f"{stem}.{end}"))}
         own = {role: files[role] for role in ("inter", "train", "valid", "test") if role in files}
         found.append(Found("RecBole atomic files", own | side, read))
     return found
