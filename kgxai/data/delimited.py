@@ -1,7 +1,7 @@
 """The cells of a delimited text file, and the line that each row begins on.
 
 The file is read in blocks. Arrow parses a block that has a row on each line. One with uneven rows
-or cells of several lines goes to the `csv` module, which is ten times slower but counts lines.
+or cells of several lines goes to the `csv` module, which is several times slower but counts lines.
 """
 
 import csv
@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
-from itertools import chain, zip_longest
+from itertools import chain
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from kgxai.data.files import LONGEST_LINE, MIB, open_text
+from kgxai.data.files import LONGEST_LINE, MIB, check_ahead, open_text
 from kgxai.data.layout import SEPARATORS, SPACE, TAB, Layout
 from kgxai.data.typed import TEXT
 from kgxai.errors import DataError
@@ -45,6 +45,7 @@ class _Uneven(Exception):
 
 def read_cells(path: Path, layout: Layout, positions: Sequence[int]) -> Cells:
     """Return the stripped cells at `positions`, leaving out blank rows and repeated headers."""
+    check_ahead(path)
     if layout.separator != TAB or layout.quoted:
         return _read(path, layout, positions, even_only=False)
     # Between tabs a quotation mark is an ordinary character, unless the rows are only even when
@@ -122,11 +123,18 @@ def _blocks(path: Path, text: IO[str], layout: Layout) -> Iterator[_Block]:
             rows, starts = _records(path, piece, text, line, separator, layout.quoted)
             line = starts.pop()
             named = len(layout.header)
-            even = all(len(r) in (layout.width, named) or not "".join(r).strip() for r in rows)
-            # Cells beyond the header become one, or a single wide row would pad all the others.
-            rows = [r if len(r) <= named else [*r[:named], "".join(r[named:])] for r in rows]
-            columns = [pa.array(cells, TEXT) for cells in zip_longest(*rows, fillvalue="")]
-            yield _Block(np.array(starts, np.int64), columns, even)
+            usual = (layout.width, named)
+            even = all(len(row) in usual or not "".join(row).strip() for row in rows)
+            yield _Block(np.array(starts, np.int64), _columns(rows, named), even)
+
+
+def _columns(rows: list[tuple[str, ...]], named: int) -> list[pa.Array]:
+    """Pad short rows. Cells beyond the header become one, or one wide row would pad all others."""
+    rows = [row if len(row) <= named else (*row[:named], "".join(row[named:])) for row in rows]
+    sizes = np.fromiter(map(len, rows), np.int64, len(rows))
+    cells, first = pa.array([*chain.from_iterable(rows), ""], TEXT), sizes.cumsum() - sizes
+    places = range(sizes.max(initial=0))
+    return [cells.take(np.where(at < sizes, first + at, len(cells) - 1)) for at in places]
 
 
 def _grid(piece: str, count: int, separator: str, layout: Layout) -> list[pa.Array]:
@@ -156,7 +164,7 @@ def _grid(piece: str, count: int, separator: str, layout: Layout) -> list[pa.Arr
 
 def _records(
     path: Path, piece: str, rest: IO[str], first: int, separator: str, quoted: bool
-) -> tuple[list[list[str]], list[int]]:
+) -> tuple[list[tuple[str, ...]], list[int]]:
     """Return the rows that begin in `piece` and their lines, followed by the next row's line."""
     lines = io.StringIO(piece).readlines()
     count = len(lines)
@@ -168,9 +176,11 @@ def _records(
             yield line
 
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(
-        chain(lines[:], more()), delimiter=separator, quoting=quoting, skipinitialspace=True
+        chain(lines[:], more()),
+        delimiter=separator,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=True,
     )
     rows, starts, done = [], [], 0
     try:
@@ -178,7 +188,7 @@ def _records(
             if reader.line_num > done + 1:
                 _check_quoting("".join(lines[done : reader.line_num]), separator)
             if row:
-                rows.append(row)
+                rows.append(tuple(row))  # which, unlike a list, the garbage collector can skip
                 starts.append(first + done)
             if (done := reader.line_num) >= count:
                 break

@@ -57,10 +57,19 @@ def open_text(path: Path) -> Iterator[IO[str]]:
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """Yield the number, from 1, and the stripped text of each line that is not blank."""
+    check_ahead(path, 2 * _FREE_BYTES)
     with open_text(path) as text:
         for number, line in enumerate(text, 1):
             if stripped := line.strip():
                 yield number, stripped
+
+
+def check_ahead(path: Path, most: int = LARGEST_UNPACKED) -> None:
+    """Unpack `most` bytes of a .gz and keep none, which finds a bomb far sooner than parsing."""
+    if path.suffix.lower() == ".gz":
+        with open_input(path) as stream:
+            while most >= 0 and stream.read(MIB):
+                most -= MIB
 
 
 def unpacked_name(path: Path) -> str:
