@@ -15,14 +15,7 @@ _MOST_SHOWN = 8
 
 @click.command("build-graph")
 @click.argument("source", required=False)
-@click.option(
-    "--column",
-    "columns",
-    multiple=True,
-    metavar="NAME=THEIRS",
-    callback=options._as_mapping,
-    help="Say what your data calls a column, as in user=customer. May be repeated.",
-)
+@options.columns
 @click.option("--force", is_flag=True, help="Replace another graph, and delete its models.")
 @options.settings
 @options.seed

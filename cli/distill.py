@@ -5,15 +5,15 @@ import click
 from kgxai.cli import options
 from kgxai.cli.output import print_json, say
 from kgxai.cli.train import show_trained
-from kgxai.workflows.registry import DISTILLED, TEACHERS
+from kgxai.workflows.registry import DISTILLED
 
 
 @click.command()
-@click.option("--teacher", required=True, metavar="NAME", help=f"{', '.join(TEACHERS)}.")
+@click.option("--teacher", required=True, metavar="MODEL", help=options.TEACHER_HELP)
 @click.option(
     "--student",
     metavar="NAME",
-    help=f"{', '.join(DISTILLED)}.  [default: anchored for aspects, kprn for paths]",
+    help=f"{', '.join(DISTILLED)}.  [default: anchored for aspects, kprn for paths, else past]",
 )
 @click.option(
     "--probes",
@@ -23,6 +23,7 @@ from kgxai.workflows.registry import DISTILLED, TEACHERS
     help="Also learn from at most N masked queries for each user. 20 is a good number.",
 )
 @click.option("--vanilla", is_flag=True, help="Learn from the interactions, not from the teacher.")
+@options.columns
 @options.settings
 @options.training_seed
 @options.device
@@ -31,8 +32,9 @@ from kgxai.workflows.registry import DISTILLED, TEACHERS
 def distill(as_json: bool, **arguments: Any) -> None:
     """Teach a readable student to rank like a teacher.
 
-    The teacher is trained first if it is missing. --set epochs=5 changes the student's setting,
-    and --set pgpr.epochs=5 the teacher's.
+    A file of scores has the columns user, item, and score or rank. A built-in teacher is trained
+    first if it is missing. --set epochs=5 changes the student's setting, and --set pgpr.epochs=5
+    the teacher's.
     """
     import kgxai
 
@@ -41,4 +43,4 @@ def distill(as_json: bool, **arguments: Any) -> None:
         print_json(result)
         return
     show_trained(result)
-    say("Next: kgxai explain --user ID, kgxai evaluate or kgxai scrutinize")
+    say("Next: kgxai explain --user ID, kgxai evaluate or kgxai scrutinize --user ID --item ID")

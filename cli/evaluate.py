@@ -8,6 +8,9 @@ from kgxai.cli.output import figure, print_json, print_table, say
 if TYPE_CHECKING:
     from kgxai.workflows.evaluate import Evaluation, ExplainerScores, TeacherScores, Unprobed
 
+_REMOVAL = ("pos", "cdcg", "deletion", "insertion")
+_KNOWN_AS = {"similar": "item similarity", "occlusion": "leave-one-out"}
+
 
 @click.command()
 @options.teacher
@@ -24,7 +27,7 @@ if TYPE_CHECKING:
     "--ranked-users",
     type=int,
     metavar="N",
-    help="Users for whom a student ranks every item.  [default: 200 for paths, 5000 for aspects]",
+    help="Users for whom a student ranks every item.  [default: 200 to 5000, by kind]",
 )
 @click.option("--with-feedback", is_flag=True, help="Also rate the teacher under stored dislikes.")
 @options.seed
@@ -53,12 +56,16 @@ def show_evaluation(result: "Evaluation") -> None:
         ],
     )
     _show_reasons(result)
+    _show_masking(result)
+    _show_removal(result)
     _show_unprobed(result)
     _show_rankings(result)
     say()
     say("± gives a 95% interval. n/a: not defined for this teacher and explainer.")
-    if teacher.coverage is None:
-        say(f"{teacher.name} only gives scores, with no reasons to compare or to mask.")
+    if not result.maskable:
+        say(f"{teacher.name} only gives scores, so AAO, nGLD and APC are unavailable.")
+    elif teacher.coverage is None:
+        say(f"{teacher.name} has no reasons of its own, so AAO and nGLD are unavailable.")
     if result.findings:
         say()
         say("Take note (paired t-tests by user, at 0.05):", bold=True)
@@ -70,7 +77,10 @@ def _show_reasons(result: "Evaluation") -> None:
     rows = result.explainers.items()
     say()
     say("Are the reasons the teacher's own?", bold=True)
-    if result.kind == "aspects":
+    if result.kind == "items":
+        header, key = ["AAO", "nGLD"], "coverage: the share of recommendations that get a reason."
+        cells = {name: [_bounded(row, "aao"), _bounded(row, "ngld")] for name, row in rows}
+    elif result.kind == "aspects":
         header, key = ["AAO"], "AAO: the share of the teacher's five aspects that are named."
         cells = {name: [_bounded(row, "aao")] for name, row in rows}
     else:
@@ -91,6 +101,10 @@ def _show_reasons(result: "Evaluation") -> None:
         ],
     )
     say(key)
+
+
+def _show_masking(result: "Evaluation") -> None:
+    rows = result.explainers.items()
     say()
     say(f"Does masking them move {result.cases:,} bad recommendations?", bold=True)
     print_table(
@@ -108,11 +122,30 @@ def _show_reasons(result: "Evaluation") -> None:
     )
 
 
+def _show_removal(result: "Evaluation") -> None:
+    rows = {name: row for name, row in result.explainers.items() if row.pos is not None}
+    if not rows:
+        return
+    say()
+    say(f"What if the past items behind them go? ({result.ranked_users:,} users)", bold=True)
+    print_table(
+        ["", f"POS@{result.top}", "CDCG", "DEL", "INS"],
+        [
+            [_KNOWN_AS.get(name, name), *(_bounded(row, metric) for metric in _REMOVAL)]
+            for name, row in rows.items()
+        ],
+    )
+    say(f"Without the best 1 to 5, how often a top-3 item stays in the top {result.top} (POS),")
+    say("its discounted rank (CDCG) and its share of score left (DEL): lower is better.")
+    say("INS: its share of score with those past items alone; higher is better.")
+
+
 def _show_unprobed(result: "Evaluation") -> None:
     rows = [(n, row.queries, row.unprobed) for n, row in result.explainers.items() if row.unprobed]
     if not rows:
         return
-    metric, title = ("aao", "AAO") if result.kind == "aspects" else ("ngld", "nGLD")
+    titles = {"aspects": ("aao", "AAO"), "paths": ("ngld", "nGLD"), "items": ("deletion", "DEL")}
+    metric, title = titles[result.kind]
     say()
     say("And on each user's best items that no probe read?", bold=True)
     print_table(

@@ -1,3 +1,4 @@
+import csv
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
 @click.command()
 @options.user
 @options.item
+@click.option(
+    "--history", metavar="ID,ID,…", help="The past items of a visitor who is not in the graph."
+)
 @rows.everyone
 @rows.top
 @click.option("--verify", is_flag=True, help="Mask the best three reasons, and show their effect.")
@@ -28,25 +32,31 @@ if TYPE_CHECKING:
 def explain(
     user: str | None,
     item: str | None,
+    history: str | None,
     everyone: bool,
     out: Path | None,
     as_json: bool,
     **arguments: Any,
 ) -> None:
     """Give the reasons for recommendations."""
-    if everyone == (user is not None) or (everyone and item is not None):
-        raise click.UsageError("give either --user ID, with or without --item ID, or --all")
+    if everyone + (user is not None) + (history is not None) != 1 or (
+        everyone and item is not None
+    ):
+        raise click.UsageError(
+            "give either --user ID or --history ID,ID,…, with or without --item ID, or --all"
+        )
     import kgxai
 
-    found = (
-        kgxai.explain_all(**arguments) if user is None else kgxai.explain(user, item, **arguments)
-    )
+    if history is not None:  # as a row of CSV, so that an ID with a comma can be quoted
+        cells = next(csv.reader([" ".join(history.splitlines())], skipinitialspace=True), [])
+        arguments["history"] = [cell.strip() for cell in cells if cell.strip()]
+    found = kgxai.explain_all(**arguments) if everyone else kgxai.explain(user, item, **arguments)
     if out:
         _write(found, out, as_json)
     elif as_json:
         rows.print_rows(found)
     elif found == []:
-        say(f"User {user} already has or dislikes every item, so nothing is recommended.")
+        say(rows.NOTHING)
     else:
         show_explanations(found, every_reason=item is not None)
         if not arguments["verify"] and item is None:
@@ -54,10 +64,10 @@ def explain(
 
 
 def show_explanations(found: Iterable["Explanation"], every_reason: bool = False) -> None:
-    from kgxai.workflows.wording import PathReason
+    from kgxai.workflows.wording import VISITOR, PathReason
 
     for user, own in groupby(found, lambda row: row.user):
-        say(f"For user {user}:", bold=True)
+        say("For the visitor:" if user == VISITOR else f"For user {user}:", bold=True)
         for row in own:
             say(f"{row.rank:>3}. {labelled(row.name, row.item)}")
             shown = [reason for reason in row.reasons if every_reason or reason.effect]
@@ -65,7 +75,7 @@ def show_explanations(found: Iterable["Explanation"], every_reason: bool = False
                 # The share is the explainer's guess, which a measured effect overrules.
                 share = f"{reason.weight:.0%}" if reason.estimate else "-"
                 say(f"     {share:>4}  {reason.text}{' (estimate)' * reason.estimate}")
-                if every_reason and isinstance(reason, PathReason):
+                if every_reason and type(reason) is PathReason:
                     say(f"           {' > '.join(f'{n.type} {n.id}' for n in reason.nodes)}")
                 if reason.effect:
                     say(f"           {reason.effect.text}")

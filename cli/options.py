@@ -39,8 +39,17 @@ settings = click.option(
     callback=_as_mapping,
     help="Change a setting. May be repeated.",
 )
+TEACHER_HELP = f"Your file of scores or lists, your module:factory, or {', '.join(TEACHERS)}."
 teacher = click.option(
-    "--teacher", metavar="NAME", help=f"{', '.join(TEACHERS)}.  [default: the last distilled]"
+    "--teacher", metavar="MODEL", help=f"{TEACHER_HELP}  [default: the last distilled]"
+)
+columns = click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    metavar="NAME=THEIRS",
+    callback=_as_mapping,
+    help="Say what your file calls a column, as in user=customer. May be repeated.",
 )
 BY_HELP = f"The explainer: {', '.join(EXPLAINERS)}.  [default: the last distilled]"
 by = click.option("--by", metavar="NAME", help=BY_HELP)

@@ -34,7 +34,7 @@ def recommend(
     elif as_json:
         rows.print_rows(found)
     elif found == []:
-        say(f"User {user} already has or dislikes every item, so nothing is recommended.")
+        say(rows.NOTHING)
     else:
         for name, own in groupby(found, lambda row: row.user):
             say(f"For user {name}:", bold=True)

@@ -12,6 +12,11 @@ import click
 
 from kgxai.cli.output import to_json
 
+NOTHING = (
+    "Nothing is recommended: the teacher has no list for this user, "
+    "or they already have or dislike every item on it."
+)
+
 
 def _check_out(ctx: click.Context, option: click.Parameter, out: Path | None) -> Path | None:
     if out and (out.suffix not in (".jsonl", ".json", ".csv") or not out.parent.is_dir()):

@@ -32,7 +32,8 @@ def show_trained(result: "Trained") -> None:
     state = "was already trained; --seed or --set trains another" if result.reused else "is ready"
     say(f"{result.model} {state}.", bold=True)
     if training.best is not None:
-        say(f"  Best {training.metric}: {training.best:.4f}, at epoch {training.best_epoch}.")
+        when = f", at epoch {training.best_epoch}" * (training.epochs > 1)
+        say(f"  Best {training.metric}: {training.best:.4f}{when}.")
     if "probes" in result.settings:
         most = result.settings["probes"]
         say(f"  It asked {training.queries:,} masked queries, at most {most} for each user.")

@@ -28,7 +28,7 @@ def user_batches(graph: Graph, users: Tensor, task: str | None = None) -> Iterat
 
 
 def scores_of(model: Recommender, graph: Graph, users: Tensor) -> Tensor:
-    """Ask a model for scores and check them. An item scored -inf ranks last."""
+    """Ask a model for scores and check them. An item scored -inf gets `LOWEST`."""
     with torch.no_grad():
         scores = model.score(users).to(graph.device, torch.float32)
     if scores.shape != (len(users), graph.num_items):
@@ -46,12 +46,14 @@ def scores_of(model: Recommender, graph: Graph, users: Tensor) -> Tensor:
 def top_items(scores: Tensor, seen: Tensor, k: int) -> Tensor:
     """Return each user's `k` best unseen items, padded with -1 where there are too few.
 
+    An item that is scored `LOWEST` or less is not recommended at all.
+
     >>> scores, seen = torch.tensor([[0.5, 0.9, 0.5]]), torch.tensor([[False, True, False]])
     >>> top_items(scores, seen, 3).tolist()
     [[0, 2, -1]]
     """
     top = top_columns(scores.masked_fill(seen, -torch.inf), min(k, scores.shape[1]))
-    return top.masked_fill(seen.gather(1, top), -1)
+    return top.masked_fill(seen.gather(1, top) | (scores.gather(1, top) <= LOWEST), -1)
 
 
 def ranks_of(scores: Tensor, seen: Tensor, items: Tensor, own: Tensor | None = None) -> Tensor:

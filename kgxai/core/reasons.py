@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Literal, Self
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from kgxai.graphs import ASPECT, Graph, PathSet
+from kgxai.graphs import ASPECT, ITEM, Graph, PathSet
+from kgxai.graphs.messages import Links
 from kgxai.graphs.ordering import top_columns
 from kgxai.graphs.segments import segment_top
 
@@ -71,12 +72,36 @@ class _PerPair:
 
 
 @dataclass(frozen=True)
-class AspectReasons(_PerPair):
-    """Up to k aspects for each user-item pair, best first."""
+class NodeReasons(_PerPair):
+    """Up to k single nodes for each user-item pair, best first."""
 
-    nodes: Tensor  # [pairs, k] the aspects' node numbers; -1 where absent
+    nodes: Tensor  # [pairs, k] node numbers; -1 where absent
     weights: Tensor  # [pairs, k] on the explainer's own scale; 0 where absent
-    totals: Tensor  # [pairs] the weight of all the pair's aspects, listed or not
+    totals: Tensor  # [pairs] the weight of all the pair's reasons, listed or not
+
+    def notable(self) -> Self:
+        """Leave out reasons that weigh next to nothing beside the pair's heaviest."""
+        return self.where(self.weights > _NOTABLE * self.weights.amax(1, True))
+
+    @property
+    def present(self) -> Tensor:
+        """[pairs, k]: whether there is such a reason."""
+        return self.nodes >= 0
+
+    @property
+    def shares(self) -> Tensor:
+        """[pairs, k]: each reason's share of the pair's explanation."""
+        return torch.where(self.present, self.weights / self.totals[:, None], 0)
+
+    @property
+    def interior(self) -> Tensor:
+        """[pairs, k, 1]: the nodes that a mask hides."""
+        return self.nodes[..., None]
+
+
+@dataclass(frozen=True)
+class AspectReasons(NodeReasons):
+    """The nodes are review aspects."""
 
     @classmethod
     def strongest(
@@ -93,24 +118,19 @@ class AspectReasons(_PerPair):
         nodes = (columns + graph.start[ASPECT]).masked_fill(top == 0, -1)
         return cls(pad(nodes, more, value=-1), pad(top, more), weights.sum(1))
 
-    def notable(self) -> "AspectReasons":
-        """Leave out aspects that weigh next to nothing beside the pair's heaviest."""
-        return self.where(self.weights > _NOTABLE * self.weights.amax(1, True))
 
-    @property
-    def present(self) -> Tensor:
-        """[pairs, k]: whether there is such an aspect."""
-        return self.nodes >= 0
+@dataclass(frozen=True)
+class ItemReasons(NodeReasons):
+    """The nodes are the user's past items."""
 
-    @property
-    def shares(self) -> Tensor:
-        """[pairs, k]: each aspect's share of the pair's explanation."""
-        return torch.where(self.present, self.weights / self.totals[:, None], 0)
-
-    @property
-    def interior(self) -> Tensor:
-        """[pairs, k, 1]: the nodes that a mask hides."""
-        return self.nodes[..., None]
+    @classmethod
+    def among(cls, graph: Graph, past: Links, weights: Tensor, k: int) -> "ItemReasons":
+        """Keep the `k` heaviest of each pair's `past` items, if their weights are above 0."""
+        weights = weights.float().clamp(min=0)
+        top = segment_top(weights, past.degrees("head"), k)  # -1 picks the padding
+        nodes, best = pad(past.tails + graph.start[ITEM], (0, 1))[top], pad(weights, (0, 1))[top]
+        totals = weights.new_zeros(past.shape[0]).index_add_(0, past.heads, weights)
+        return cls(nodes.masked_fill(best == 0, -1), best, totals)
 
 
 @dataclass(frozen=True)
@@ -160,4 +180,10 @@ class PathReasons(_PerPair):
         return self.nodes[..., 1:-1].masked_fill(self.nodes[..., 2:] < 0, -1)
 
 
-Reasons = AspectReasons | PathReasons
+Reasons = AspectReasons | ItemReasons | PathReasons
+
+
+def kind_of(reasons: Reasons) -> Literal["aspects", "paths", "items"]:
+    if isinstance(reasons, PathReasons):
+        return "paths"
+    return "items" if isinstance(reasons, ItemReasons) else "aspects"

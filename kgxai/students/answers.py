@@ -12,8 +12,28 @@ _HELD_OUT_USERS, _HELD_OUT_SHARE, _HELD_OUT_TOP = 1000, 0.5, 20
 _SAMPLED_USERS, _SAMPLED_CELLS = 2048, 2**24
 
 
+def filled(scores: Tensor, seen: Tensor) -> Tensor:
+    """Give the items that a teacher leaves out a score below those that it lists.
+
+    The gap is wider the more it leaves out. Lists leave out the user's own items for another
+    reason, so those stand with the best. A user with no score at all keeps `LOWEST`.
+
+    >>> scores = torch.tensor([[3.0, 1.0, LOWEST, LOWEST]])
+    >>> filled(scores, torch.tensor([[False, False, False, True]])).tolist()
+    [[3.0, 1.0, 0.0, 3.0]]
+    """
+    missing = scores <= LOWEST
+    if not missing.any():
+        return scores
+    high, low = scores.amax(1, True), scores.masked_fill(missing, torch.inf).amin(1, True)
+    gap = torch.where(high > low, high - low, low.abs() + 1) * missing.float().mean(1, True)
+    floor = (low - gap).where(high > LOWEST, LOWEST)
+    return scores.where(~missing, torch.where(seen, high, floor))
+
+
 def standardised(scores: Tensor, seen: Tensor) -> Tensor:
-    """Return z: each user's scores with mean 0 and spread 1, and NaN for seen or unscored items."""
+    """Return z: each user's scores with mean 0 and spread 1; NaN if seen, or if none is scored."""
+    scores = filled(scores, seen)
     values = scores.double().masked_fill(seen | (scores <= LOWEST), torch.nan)
     centred = values - values.nanmean(1, keepdim=True)
     return centred / centred.square().nanmean(1, keepdim=True).sqrt().clamp(min=1e-30)

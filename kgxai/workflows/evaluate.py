@@ -10,7 +10,7 @@ from kgxai.workflows.feedback.store import FeedbackStore
 from kgxai.workflows.figures import Figures
 from kgxai.workflows.lookup import check_positive
 from kgxai.workflows.measure import CHANCE, WITH_FEEDBACK, measure, unprobed
-from kgxai.workflows.models import Models, WorkspacePath
+from kgxai.workflows.models import Models, Teacher, WorkspacePath
 from kgxai.workflows.registry import DEFAULT_WORKSPACE, PROBED, Kind, check_name
 
 Intervals = dict[str, tuple[float, float]]
@@ -33,7 +33,8 @@ class Metrics:
 
     `apc_share` is APC as a share of occlusion's, and `fell` the share of failure cases that lose
     rank. `hr` and `ndcg` rate the explainer's own ranking; they, `aio` and `spearman` are over
-    `Evaluation.ranked_users`.
+    `Evaluation.ranked_users`. So are `pos` (POS@top), `cdcg`, `deletion` and `insertion`, for a
+    teacher that reads only interactions; for the first three, lower is better.
     """
 
     aao: float | None
@@ -49,6 +50,10 @@ class Metrics:
     spearman: float | None
     hr: float | None
     ndcg: float | None
+    pos: float | None
+    cdcg: float | None
+    deletion: float | None
+    insertion: float | None
 
 
 METRICS = [field.name for field in fields(Metrics)]
@@ -62,6 +67,10 @@ class Unprobed:
     ngld: float | None
     apc: float | None
     apc_share: float | None
+    pos: float | None
+    cdcg: float | None
+    deletion: float | None
+    insertion: float | None
     intervals: Intervals
 
 
@@ -87,6 +96,7 @@ class Evaluation:
     split: Split
     top: int
     kind: Kind
+    maskable: bool
     users: int
     ranked_users: int
     cases: int
@@ -99,7 +109,7 @@ class Evaluation:
 
 
 def evaluate(
-    teacher: str | None = None,
+    teacher: Teacher | None = None,
     by: str | Sequence[str] = (),
     *,
     top: int = 20,
@@ -114,8 +124,8 @@ def evaluate(
     """Measure a teacher, and how faithfully each explainer in `by` and each reference explains it.
 
     `users` samples the users with held-out items. The metrics that need a student's own ranking
-    use at most `ranked_users` of them: by default 200 for paths and 5,000 for aspects. Stored
-    dislikes change no figure; `with_feedback` adds the teacher's accuracy under them.
+    use at most `ranked_users` of them: by default 200 for paths, 1,000 for past items and 5,000 for
+    aspects. Stored dislikes change no figure; `with_feedback` adds the accuracy under them.
     """
     check_positive(top=top, users=users, ranked_users=ranked_users)
     if split not in ("valid", "test"):
@@ -143,6 +153,7 @@ def evaluate(
         split=split,
         top=top,
         kind=found.kind,
+        maskable=models.maskable(teacher),
         users=found.users,
         ranked_users=found.ranked_users,
         cases=len(found.cases.items),
@@ -169,10 +180,8 @@ def _ranker(figures: Figures, name: str) -> TeacherScores:
 
 def _unprobed(figures: Figures, name: str) -> Unprobed:
     own, ceiling = unprobed(name), unprobed("occlusion", name)
-    aao, ngld, apc, share = (
-        figures.mean(own, m, ceiling) for m in ("aao", "ngld", "apc", "apc_share")
-    )
-    return Unprobed(aao, ngld, apc, share, _intervals(figures, own))
+    means = {f.name: figures.mean(own, f.name, ceiling) for f in fields(Unprobed)[:-1]}
+    return Unprobed(**means, intervals=_intervals(figures, own))
 
 
 def _explainer(

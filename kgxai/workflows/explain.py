@@ -2,18 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import Any
 
 from torch import Tensor
 
-from kgxai.core.protocols import Maskable
-from kgxai.core.ranking import ranks_of, user_batches
+from kgxai.core.ranking import LOWEST, ranks_of, user_batches
+from kgxai.errors import UsageError
+from kgxai.workflows.feedback.steering import Steering, Visit
 from kgxai.workflows.lookup import check_positive, unseen_item
-from kgxai.workflows.models import Models, WorkspacePath
+from kgxai.workflows.models import Models, Teacher, WorkspacePath
 from kgxai.workflows.pairing import check_maskable
-from kgxai.workflows.recommend import Recommendation, audience, best_of, recommendations
+from kgxai.workflows.recommend import (
+    Recommendation,
+    audience,
+    best_of,
+    recommendations,
+    steered_teacher,
+)
 from kgxai.workflows.registry import DEFAULT_WORKSPACE
 from kgxai.workflows.verify import measure_effects, verified
+from kgxai.workflows.visitor import check_visitable, visitor_items
 from kgxai.workflows.wording import ALL_MASKED, HIDDEN, Reason, Wording, no_reason
 
 MOST_REASONS = 5
@@ -28,10 +36,11 @@ class Explanation(Recommendation):
 
 
 def explain(
-    user: str,
+    user: str | None = None,
     item: str | None = None,
     *,
-    teacher: str | None = None,
+    history: Sequence[str] | None = None,
+    teacher: Teacher | None = None,
     by: str | None = None,
     top: int = 20,
     verify: bool = False,
@@ -42,15 +51,18 @@ def explain(
     """Explain the teacher's `top` recommendations for one user, or its rank for one `item`.
 
     With `verify`, the best three reasons of each are masked in the teacher to measure their effect.
+    In place of a user, `history` gives the past items of a visitor who is not in the graph.
     """
+    if (user is None) == (history is None):
+        raise UsageError("give either a user or a visitor's history")
     check_positive(top=top)
     models = Models(workspace, seed=seed, device=device)
-    return list(_explain(models, *models.names(teacher, by), user, item, top, verify))
+    return list(_explain(models, *models.names(teacher, by), user, item, top, verify, history))
 
 
 def explain_all(
     *,
-    teacher: str | None = None,
+    teacher: Teacher | None = None,
     by: str | None = None,
     top: int = 20,
     verify: bool = False,
@@ -72,19 +84,34 @@ def _explain(
     item: str | None,
     top: int,
     verify: bool,
+    history: Sequence[str] | None = None,
 ) -> Iterator[Explanation]:
     # Outside the generator, so that training and its errors come before any output.
-    everyone, steering = audience(models, user)
-    given = None if item is None else unseen_item(models.dataset, everyone, item)
+    steering: Steering
+    if history is None:
+        everyone, steering = audience(models, user)
+        given = None if item is None else unseen_item(models.dataset, everyone, item)
+    else:
+        past, given = visitor_items(models.graph, history, item)
+        everyone, steering = past.new_zeros(1), Visit(models.dataset, past)
+        check_visitable(models, teacher, by)
     if verify:
-        check_maskable(teacher, by, "verified", "leave out --verify")
-    explainer, recommender = models.explainer(by, teacher), models.teacher(teacher)
-    wording = Wording(models.dataset)
+        check_maskable(teacher, models.maskable(teacher), by, "verified", "leave out --verify")
+    explainer: Any = models.explainer(by, teacher)
+    recommender: Any = steered_teacher(models, teacher, steering)
+    if isinstance(steering, Visit):
+        explainer, recommender = (m.visited_by(steering.history) for m in (explainer, recommender))
+    wording = Wording(models.dataset, visitor=history is not None)
 
     def rows(users: Tensor) -> Iterator[Explanation]:
         ranking = steering.rank(recommender, users)
         if given is None:
             items, ranks = best_of(ranking, top)
+        elif ranking.scores[0, given] <= LOWEST and not ranking.disliked[0, given]:
+            raise UsageError(
+                f"{teacher} gives item {item!r} no score for this user, so it is not recommended "
+                "to them; choose an item that `kgxai explain --user` lists"
+            )
         elif ranking.closed[0, given]:
             last = (~ranking.closed).sum(1, True) + 1
             (row,) = recommendations(wording, users, ranking, given, last)
@@ -96,7 +123,7 @@ def _explain(
         found = steering.explain(explainer, *pairs, MOST_REASONS)
         reasons = wording.reasons(*pairs, found)
         if verify:
-            masked = cast(Maskable, recommender), steering.mask
+            masked = recommender, steering.mask
             effects = measure_effects(*masked, users, ranking, items, found)
             columns = (column.tolist() for column in (ranks[items >= 0], *effects))
             reasons = [verified(*pair) for pair in zip(reasons, *columns, strict=True)]
@@ -106,5 +133,5 @@ def _explain(
             text = own[0].text if own else ALL_MASKED if masks else no_reason(found)
             yield Explanation(**vars(row), text=text, reasons=own)
 
-    task = "explaining" if user is None else None
+    task = "explaining" if len(everyone) > 1 else None
     return (row for users in user_batches(models.graph, everyone, task) for row in rows(users))

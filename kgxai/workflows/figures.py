@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from kgxai.metrics.removal import LOWER_IS_BETTER
 from kgxai.metrics.statistics import ByUser
 from kgxai.workflows.measure import CHANCE
-from kgxai.workflows.registry import CEILINGS, REFERENCES, entry_of
+from kgxai.workflows.registry import CEILINGS, REFERENCES, entry_of, is_foreign
 
-TITLES = {"aao": "AAO", "ngld": "nGLD", "apc": "APC"}
+TITLES = {"aao": "AAO", "ngld": "nGLD", "apc": "APC", "pos": "POS", "deletion": "DEL"}
 # Below this APC of occlusion, in places, no single reason matters to the teacher.
 _LEAST_DEPENDENCE = 1.0
 
@@ -41,9 +42,11 @@ class Figures:
         return int((rows["count"] - rows["sum"]).sum()), int((rows["sum"] == 0).sum())
 
     def unbeaten(self, model: str, metric: str, rivals: Sequence[str]) -> list[str]:
-        """Return the rivals that have this metric and are not significantly below the model."""
+        """Return the rivals that have this metric and are not significantly worse at it."""
         own = self._by_user[model, metric]
         fit = [name for name in rivals if name != model and (name, metric) in self._by_user]
+        if metric in LOWER_IS_BETTER:
+            return [name for name in fit if not self._by_user[name, metric].beats(own)]
         return [name for name in fit if not own.beats(self._by_user[name, metric])]
 
     def findings(self, teacher: str, explainers: Sequence[str]) -> list[str]:
@@ -54,13 +57,20 @@ class Figures:
         return [*self._of_teacher(teacher), *(s for n in judged for s in self._of_explainer(n))]
 
     def _of_teacher(self, teacher: str) -> Iterator[str]:
+        if is_foreign(teacher):
+            yield (
+                f"The HR and nDCG of {teacher} hold only if it was made without the held-out rows, "
+                "which kgxai cannot check. Made with them, it has learnt them or leaves them out."
+            )
         if self.unbeaten(teacher, "ndcg", [CHANCE]):
             yield f"{teacher} ranks no better than chance, so its reasons say little about taste."
         elif self.unbeaten(teacher, "ndcg", ["popularity"]):
             yield f"{teacher} ranks no better than popularity."
         ceiling = self.mean("occlusion", "apc")
         if ceiling is not None and ceiling < _LEAST_DEPENDENCE:
-            one = "aspect" if entry_of(teacher).kind == "aspects" else "path"
+            one = {"aspects": "aspect", "items": "past item"}.get(
+                entry_of(teacher).kind or "", "path"
+            )
             yield (
                 f"{teacher} hardly depends on the graph, or at least on any one {one} in it: the "
                 f"best single mask costs an item {ceiling:.2f} places, so APC says little."

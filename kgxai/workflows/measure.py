@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from kgxai.core.dataset import Split
-from kgxai.core.protocols import Explainer, Probed, Recommender
-from kgxai.core.ranking import sample_users, scores_of, top_items, user_batches
-from kgxai.core.reasons import AspectReasons, PathReasons, Reasons
+from kgxai.core.protocols import Explainer, Maskable, Probed, Recommender
+from kgxai.core.ranking import LOWEST, sample_users, scores_of, top_items, user_batches
+from kgxai.core.reasons import AspectReasons, PathReasons, Reasons, kind_of
+from kgxai.errors import UsageError
 from kgxai.metrics.accuracy import by_chance
 from kgxai.metrics.faithfulness import AAO_ASPECTS, aao, ngld, path_matches
 from kgxai.metrics.fidelity import item_overlap, spearman
@@ -19,12 +20,13 @@ from kgxai.workflows.accuracy import accuracy
 from kgxai.workflows.failures import FAILURE_TOP, Failures, evaluated_users
 from kgxai.workflows.feedback.steering import Steering
 from kgxai.workflows.models import Models
-from kgxai.workflows.pairing import MASKABLE, shared_kind
-from kgxai.workflows.registry import CEILINGS, REFERENCES, Kind, entry_of
+from kgxai.workflows.pairing import EXPLAINING, allows_ceiling, can_mask, shared_kind
+from kgxai.workflows.registry import CEILINGS, REFERENCES, Kind, entry_of, is_foreign
+from kgxai.workflows.removal import REASONS, Removal
 
 CHANCE, WITH_FEEDBACK = "chance", "with feedback"
 # Users for whom students rank every item. One that follows paths has to search for each item.
-_RANKED_USERS: dict[Kind, int] = {"aspects": 5000, "paths": 200}
+_RANKED_USERS: dict[Kind, int] = {"aspects": 5000, "paths": 200, "items": 1000}
 
 
 @dataclass(frozen=True)
@@ -69,11 +71,18 @@ def measure(
     usable = [
         name
         for name in names
-        if (name not in CEILINGS or teacher in MASKABLE)
+        if (name not in CEILINGS or allows_ceiling(teacher, models.maskable(teacher), name))
         and (name in asked or kind in entry_of(name).classes)
     ]
+    if kind == "items":  # which no teacher has as its own, and few references give
+        names = [name for name in names if name in usable or name in asked]
+    elif "similar" not in asked:
+        names.remove("similar")
     models.check(teacher, *usable, kind=kind)
-    everyone = sample_users(evaluated_users(models.dataset, split), users, models.seed)
+    everyone = evaluated_users(models.dataset, split)
+    if is_foreign(teacher):
+        everyone = _scored(models, teacher, everyone, split)
+    everyone = sample_users(everyone, users, models.seed)
     most = min(_RANKED_USERS[entry_of(name).kind or kind] for name in usable)
     ranked = sample_users(everyone, ranked_users or most, models.seed)
     explainers = {name: models.explainer(name, teacher, kind) for name in usable}
@@ -84,6 +93,21 @@ def measure(
         if steering:
             run.add_steered(batch, steering)
     return Measurements(kind, names, len(everyone), len(ranked), run.table(), run.cases())
+
+
+def _scored(models: Models, teacher: str, users: Tensor, split: Split) -> Tensor:
+    """Return the users to whom the teacher recommends anything."""
+    model, dataset = models.teacher(teacher), models.dataset
+    found = [
+        batch[
+            top_items(scores_of(model, dataset.graph, batch), dataset.seen(batch, split), 1)[:, 0]
+            >= 0
+        ]
+        for batch in user_batches(dataset.graph, users)
+    ]
+    if not len(users := torch.cat(found)):
+        raise UsageError(f"{teacher} recommends nothing new to any user with a {split} interaction")
+    return users
 
 
 def compare(
@@ -132,6 +156,9 @@ class _Run:
         )
         self._name, self._explainers = teacher, explainers
         self._teacher: Any = models.teacher(teacher)
+        self._maskable = models.maskable(teacher)
+        folds = self._maskable and entry_of(teacher).kind == "items"
+        self._removal = Removal(self._graph, cast(Maskable, self._teacher), top) if folds else None
         self._popularity = models.teacher("popularity")
         self._rows: list[pd.DataFrame] = []
         self._cases: list[Tensor] = []
@@ -146,7 +173,7 @@ class _Run:
         self._explain(users, scores, seen, ranked)
         for name, explainer in self._explainers.items():
             if isinstance(explainer, Probed):
-                self._explain(users, scores, seen, torch.zeros_like(ranked), name)
+                self._explain(users, scores, seen, ranked & (self._removal is not None), name)
             if isinstance(explainer, Recommender) and ranked.any():
                 self._fidelity(name, explainer, users[ranked], scores[ranked], seen[ranked])
 
@@ -186,21 +213,28 @@ class _Run:
         )
         listed, kind, own = place < self._top, entry_of(self._name).kind, None
         k = AAO_ASPECTS if kind == "aspects" else 1
-        if kind:
+        if self._name in EXPLAINING:
             own = self._teacher.explain(*pairs, k)
         if own is not None and not probed:
             self._record(self._name, pairs[0, listed], {"coverage": own.present[listed, 0]})
 
         for name, explainer in explainers.items():
             label = unprobed(name, probed) if probed else name
-            # Occlusion of paths takes several searches for each pair.
-            counted = listed & ranked[owner] if (name, kind) == ("occlusion", "paths") else listed
+            # Occlusion of paths or past items asks the teacher many times for each pair.
+            counted = (
+                listed & ranked[owner] if name == "occlusion" and kind != "aspects" else listed
+            )
             asked = counted | failed
             reasons = explainer.explain(pairs[0, asked], pairs[1, asked], k)
             rated = reasons[counted[asked]]
             values = faithfulness(None if own is None else own[counted], rated)
             self._record(label, pairs[0, counted], values | {"coverage": rated.present[:, 0]})
-            if type(reasons) is type(own):
+            if self._removal and (chosen := ranked[owner] & (place < FAILURE_TOP)).any():
+                some, rows = pairs[:, chosen], owner[chosen]
+                named = explainer.explain(some[0], some[1], REASONS)
+                found = self._removal.measure(some[0], some[1], scores[rows], seen[rows], named)
+                self._record(label, some[0], found)
+            if can_mask(self._name, self._maskable, kind_of(reasons)):
                 falls = failures.falls(self._teacher, reasons[failed[asked]])
                 self._record(label, failures.users, {"apc": falls, "fell": falls > 0})
                 self._reasons.setdefault(label, []).append(reasons[failed[asked]])
@@ -213,7 +247,7 @@ class _Run:
         best = top_items(scores, seen, self._top)
         values = accuracy(self._dataset, self._split, users, best) | {
             "aio": item_overlap(top_items(teacher, seen, self._top), best),
-            "spearman": spearman(teacher, scores, seen),
+            "spearman": spearman(teacher, scores, seen | (teacher <= LOWEST)),
         }
         self._record(name, users, values)
 

@@ -8,19 +8,39 @@ from importlib.metadata import version
 from typing import Any
 
 from kgxai.core.progress import log
-from kgxai.core.protocols import Explainer, Recommender, ScoresOnly
+from kgxai.core.protocols import Explainer, Maskable, Recommender, ScoresOnly
 from kgxai.core.queries import ProbeSettings, Queries
 from kgxai.core.runtime import check_seed, pick_device, seeded
 from kgxai.core.settings import Settings
 from kgxai.core.training import Training
+from kgxai.errors import UsageError
 from kgxai.workflows import registry
 from kgxai.workflows.accuracy import validation_ndcg
+from kgxai.workflows.estimate import Estimated
+from kgxai.workflows.foreign import Foreign, ForeignTeachers, teacher_name
 from kgxai.workflows.formats import ModelRecord
-from kgxai.workflows.pairing import check_access, check_graph, default_names, shared_kind
-from kgxai.workflows.registry import VANILLA, Kind, check_name, entry_of
+from kgxai.workflows.pairing import (
+    MASKABLE,
+    check_access,
+    check_graph,
+    check_teacher,
+    default_names,
+    shared_kind,
+)
+from kgxai.workflows.registry import (
+    STUDENTS,
+    VANILLA,
+    Kind,
+    check_name,
+    entry_of,
+    is_foreign,
+    storage_name,
+)
 from kgxai.workflows.workspace import Workspace
 
 WorkspacePath = str | os.PathLike[str]
+# A built-in teacher's name, a file or DataFrame of scores, "module:factory", or a model object.
+Teacher = Any
 
 
 @dataclass(frozen=True)
@@ -47,7 +67,7 @@ class _Slot:
     @property
     def key(self) -> str:
         name = self.name if len(entry_of(self.name).classes) == 1 else f"{self.name}-{self.kind}"
-        return f"{name}@{self.teacher}" if self.teacher else name
+        return f"{name}@{storage_name(self.teacher)}" if self.teacher else name
 
 
 def _slot(name: str, teacher: str | None, kind: Kind | None = None) -> _Slot:
@@ -55,7 +75,8 @@ def _slot(name: str, teacher: str | None, kind: Kind | None = None) -> _Slot:
     if entry.role == "teacher":
         return _Slot(name, None, entry.kind)
     alone = entry.role == "reference" or name.endswith(VANILLA)
-    return _Slot(name, None if alone else teacher, entry.kind or kind or shared_kind(teacher, []))
+    kind = entry.kind or kind or shared_kind(teacher, [])
+    return _Slot(name, None if alone else teacher, kind if kind in entry.classes else "paths")
 
 
 class Models:
@@ -73,25 +94,59 @@ class Models:
         self.dataset = self.workspace.load_dataset().to(self.device)
         self.graph = self.dataset.graph
         self._ready: dict[str, Ready] = {}
+        self._foreign: dict[str, Foreign] = {}
 
-    def names(self, teacher: str | None, by: str | None) -> tuple[str, str]:
-        """Check a teacher's and an explainer's names; those not given are the last distilled."""
-        return default_names(self.workspace.last_distilled(), teacher, by)
+    def adopt(self, teacher: Teacher, columns: Mapping[str, str] | None = None) -> str:
+        """Return a teacher's name. One that is not built in is read, or imported, first."""
+        name = check_teacher(teacher_name(teacher))
+        if not is_foreign(name):
+            if columns:
+                raise UsageError(f"--column is for a file of scores, and {name} is not one")
+        elif not (isinstance(teacher, str) and teacher in self._foreign) or columns:
+            self._foreign[name] = ForeignTeachers(self.workspace, self.dataset).named(
+                teacher, columns
+            )
+            self._ready.clear()
+        return name
+
+    def names(self, teacher: Teacher | None, by: str | None) -> tuple[str, str]:
+        """Check a teacher and an explainer's name; those not given are the last distilled."""
+        given = None if teacher is None else teacher_name(teacher)
+        name, by = default_names(self.workspace.last_distilled(), given, by)
+        if given:
+            self.adopt(teacher)
+        elif is_foreign(name) and name not in self._foreign:
+            self._foreign[name] = ForeignTeachers(self.workspace, self.dataset).recalled(name)
+        return name, by
+
+    def maskable(self, teacher: str) -> bool:
+        if is_foreign(teacher):
+            return isinstance(self._foreign[teacher].model, Maskable)
+        return teacher in MASKABLE
 
     def check(self, teacher: str, *explainers: str, kind: Kind | None = None) -> None:
         """Refuse models that the graph cannot serve, before any of them is trained."""
         check_graph(self.graph, teacher, entry_of(teacher).kind)
         for name in explainers:
-            check_access(teacher, name)
+            check_access(teacher, self.maskable(teacher), name)
             check_graph(self.graph, name, _slot(name, teacher, kind).kind)
 
-    def teacher(self, name: str) -> Recommender:
-        return self.obtain(check_name("teacher", name)).model
+    def teacher(self, teacher: Teacher) -> Recommender:
+        return self.obtain(self.adopt(teacher)).model
 
-    def explainer(self, name: str, teacher: str, kind: Kind | None = None) -> Explainer:
-        """`kind` is for an explainer that can give either; by default it is the teacher's."""
-        self.check(check_name("teacher", teacher), check_name("explainer", name), kind=kind)
+    def explainer(self, name: str, teacher: Teacher, kind: Kind | None = None) -> Explainer:
+        """`kind` is for an explainer that can give several; by default it is the teacher's."""
+        self.check(teacher := self.adopt(teacher), check_name("explainer", name), kind=kind)
         return self.obtain(name, teacher, kind=kind).model
+
+    def steerable(self, teacher: str, by: str) -> Recommender:
+        """Return the teacher or, if it is foreign and cannot be masked, `by`'s estimate of it."""
+        if not self.estimates(teacher, by):
+            return self.teacher(teacher)
+        return Estimated(self.dataset, self.teacher(teacher), self.explainer(by, teacher))
+
+    def estimates(self, teacher: str, by: str) -> bool:
+        return is_foreign(teacher) and not self.maskable(teacher) and by in STUDENTS
 
     def obtain(
         self,
@@ -106,6 +161,8 @@ class Models:
         A stored model is reused unless it differs from the `settings` or the `seed` given for it,
         or a model that it was built on has been replaced.
         """
+        if is_foreign(name):
+            return Ready(**vars(self._foreign[name]))
         slot, entry, settings = _slot(name, teacher, kind), entry_of(name), settings or {}
         check_graph(self.graph, name, slot.kind)
         if slot.key in self._ready and not settings and seed is None:

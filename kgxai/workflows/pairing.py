@@ -12,10 +12,19 @@ from kgxai.workflows.registry import (
     Kind,
     check_name,
     entry_of,
+    is_foreign,
 )
 
-# The teachers that have reasons of their own, which can also be masked.
+# The built-in teachers that can be masked, and those of them that have reasons of their own.
 MASKABLE = [name for name in TEACHERS if entry_of(name).kind]
+EXPLAINING = [name for name in MASKABLE if entry_of(name).kind != "items"]
+
+
+def check_teacher(name: str) -> str:
+    try:
+        return name if is_foreign(name) else check_name("teacher", name)
+    except UsageError as error:
+        raise UsageError(f"{error}; or give a file of scores, or module:factory") from None
 
 
 def default_names(
@@ -23,10 +32,11 @@ def default_names(
 ) -> tuple[str, str]:
     """Check the names. One not given is the last distilled, or else fits the other's kind."""
     kind = entry_of(check_name("explainer", by)).kind if by else None
-    teacher = check_name("teacher", teacher or (last or DEFAULT_PAIRS[kind or "paths"])[0])
+    teacher = check_teacher(teacher or (last or DEFAULT_PAIRS[kind or "paths"])[0])
     kind = entry_of(teacher).kind
     if not by and last and (teacher == last[0] or kind in (None, entry_of(last[1]).kind)):
-        by = last[1]
+        # The last student may have been probed, and this teacher may not allow that.
+        by = last[1].removesuffix(PROBED if is_foreign(teacher) and teacher != last[0] else "")
     return teacher, check_name("explainer", by or DEFAULT_PAIRS[kind or "paths"][1])
 
 
@@ -50,27 +60,39 @@ def check_graph(graph: Graph, name: str, kind: Kind | None) -> None:
         )
 
 
-def check_access(teacher: str, by: str) -> None:
+def check_access(teacher: str, maskable: bool, by: str) -> None:
     """Refuse an explainer that asks more of the teacher than it gives."""
     if by.endswith(PROBED):
-        check_maskable(
-            teacher, by.removesuffix(PROBED), "probed", "leave out --probes", "--student"
-        )
-    if by in CEILINGS and teacher not in MASKABLE:
+        student = by.removesuffix(PROBED)
+        check_maskable(teacher, maskable, student, "probed", "leave out --probes", "--student")
+    if by in CEILINGS and not allows_ceiling(teacher, maskable, by):
+        gives = "has no reasons of its own" if maskable else "only gives scores"
         raise UsageError(
-            f"{by!r} looks inside the teacher, and {teacher!r} only gives scores; "
-            f"use a student, or one of the teachers {', '.join(MASKABLE)}"
+            f"{by!r} looks inside the teacher, and {teacher!r} {gives}; use a student, or one of "
+            f"the teachers {', '.join(EXPLAINING if by == 'teacher' else MASKABLE)}"
         )
 
 
-def check_maskable(teacher: str, by: str, verb: str, instead: str, option: str = "--by") -> None:
+def allows_ceiling(teacher: str, maskable: bool, ceiling: str) -> bool:
+    return teacher in EXPLAINING if ceiling == "teacher" else maskable
+
+
+def can_mask(teacher: str, maskable: bool, kind: Kind | None) -> bool:
+    return maskable and (kind is None or entry_of(teacher).kind in (kind, "items"))
+
+
+def check_maskable(
+    teacher: str, maskable: bool, by: str, verb: str, instead: str, option: str = "--by"
+) -> None:
     kind, given = entry_of(teacher).kind, entry_of(by).kind
-    if kind is None:
+    if not maskable or kind is None:
+        own = "give the model itself, with `score_histories`"
+        other = f"use a teacher that can be masked: {', '.join(MASKABLE)}"
         raise UsageError(
             f"the teacher {teacher!r} only gives scores and cannot be masked, so no reason can be "
-            f"{verb} in it; {instead}, or use a teacher that can be masked: {', '.join(MASKABLE)}"
+            f"{verb} in it; {instead}, or {own if is_foreign(teacher) else other}"
         )
-    if given not in (None, kind):
+    if not can_mask(teacher, maskable, given):
         raise UsageError(
             f"{by} gives {given} as reasons, and only {kind} can be masked in {teacher}; "
             f"use {option} {DEFAULT_PAIRS[kind][1]}"

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from kgxai.core.protocols import Recommender
 from kgxai.core.ranking import top_items, user_batches
 from kgxai.workflows.feedback.steering import Ranking, Steering
 from kgxai.workflows.feedback.store import FeedbackStore
 from kgxai.workflows.lookup import check_positive, user_row
-from kgxai.workflows.models import Models, WorkspacePath
+from kgxai.workflows.models import Models, Teacher, WorkspacePath
 from kgxai.workflows.registry import DEFAULT_WORKSPACE
 from kgxai.workflows.wording import Wording
 
@@ -29,7 +30,7 @@ class Recommendation:
 def recommend(
     user: str,
     *,
-    teacher: str | None = None,
+    teacher: Teacher | None = None,
     top: int = 20,
     workspace: WorkspacePath = DEFAULT_WORKSPACE,
     seed: int = 0,
@@ -42,7 +43,7 @@ def recommend(
 
 def recommend_all(
     *,
-    teacher: str | None = None,
+    teacher: Teacher | None = None,
     top: int = 20,
     workspace: WorkspacePath = DEFAULT_WORKSPACE,
     seed: int = 0,
@@ -58,6 +59,12 @@ def audience(models: Models, user: str | None) -> tuple[Tensor, Steering]:
     users = torch.arange(models.graph.num_users) if user is None else user_row(models.dataset, user)
     dislikes = FeedbackStore(models.workspace).read(None if user is None else str(user))
     return users, Steering(models.dataset, dislikes)
+
+
+def steered_teacher(models: Models, teacher: Teacher | None, steering: Steering) -> Recommender:
+    """Return the teacher; with masks to honour, one that can honour them if there is any way."""
+    name, by = models.names(teacher, None)
+    return models.steerable(name, by) if len(steering.mask) else models.teacher(name)
 
 
 def recommendations(
@@ -78,11 +85,12 @@ def best_of(ranking: Ranking, top: int) -> tuple[Tensor, Tensor]:
 
 
 def _recommend(
-    models: Models, teacher: str | None, user: str | None, top: int
+    models: Models, teacher: Teacher | None, user: str | None, top: int
 ) -> Iterator[Recommendation]:
     # Outside the generator, so that training and its errors come before any output.
     everyone, steering = audience(models, user)
-    recommender, wording = models.teacher(models.names(teacher, None)[0]), Wording(models.dataset)
+    recommender = steered_teacher(models, teacher, steering)
+    wording = Wording(models.dataset)
 
     def rows(users: Tensor) -> Iterator[Recommendation]:
         ranking = steering.rank(recommender, users)

@@ -1,6 +1,8 @@
 """The one list of models. It imports none of them, so that `--help` stays quick."""
 
+import hashlib
 import pkgutil
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -8,18 +10,24 @@ from typing import Any, Literal
 from kgxai.errors import UsageError, unknown
 
 Role = Literal["teacher", "student", "probed", "baseline", "reference", "ceiling"]
-Kind = Literal["aspects", "paths"]
+Kind = Literal["aspects", "paths", "items"]
 DEFAULT_WORKSPACE = "kgxai-workspace"
 DEFAULT_PAIRS: dict[Kind, tuple[str, str]] = {
     "paths": ("pgpr", "kprn"),
     "aspects": ("efm", "anchored"),
+    "items": ("ease", "past"),
 }
 VANILLA, PROBED = "-vanilla", "-probed"
+# A teacher in Python: `package.module:name` or `folder/file.py:name`.
+FACTORY = re.compile(r"(?:(?P<file>.+\.py)|(?P<module>[\w.]+)):(?P<name>\w+(?:\.\w+)*)")
 
 
 @dataclass(frozen=True)
 class Entry:
     """`classes` are by the kind of reason that they give; None stands for scores alone.
+
+    A teacher of the kind "items" reads only interactions. It has no reasons of its own, and any
+    kind of reason can be masked in it, by removing the past items behind it.
 
     A trained model is made as `model(graph, settings, *needs)`. One without settings is made as
     `model(graph)` if it is a teacher, as `model(graph, seed)` if it is a reference, and otherwise
@@ -46,10 +54,20 @@ class Entry:
 
 
 def _either(
-    role: Role, module: str, aspects: str, paths: str, settings: str | None = None
+    role: Role,
+    module: str,
+    aspects: str,
+    paths: str,
+    settings: str | None = None,
+    items: str | None = None,
 ) -> Entry:
-    classes: dict[Kind | None, str] = {"aspects": aspects, "paths": paths}
-    return Entry(role, {k: f"baselines.{module}:{name}" for k, name in classes.items()}, settings)
+    classes: dict[Kind | None, str] = {
+        "aspects": f"{module}:{aspects}",
+        "paths": f"{module}:{paths}",
+    }
+    if items:
+        classes["items"] = f"past_items:{items}"
+    return Entry(role, {kind: f"baselines.{name}" for kind, name in classes.items()}, settings)
 
 
 def _probed(student: str, settings: str = "AspectProbeSettings") -> Entry:
@@ -70,6 +88,8 @@ MODELS = {
     "cafe": Entry(
         "teacher", {"paths": "teachers.cafe:CAFE"}, "teachers.cafe:CAFESettings", ("transe",)
     ),
+    "ease": Entry("teacher", {"items": "teachers.ease:EASE"}, "teachers.ease:EASESettings"),
+    "mf": Entry("teacher", {"items": "teachers.mf:MF"}, "teachers.mf:MFSettings"),
     "transe": Entry("teacher", {None: "teachers.transe:TransE"}, "teachers.transe:TransESettings"),
     "popularity": Entry("teacher", {None: "teachers.popularity:Popularity"}),
     "anchored": Entry(
@@ -78,6 +98,7 @@ MODELS = {
     "ham": Entry("student", {"aspects": "students.ham:HAM"}, _WALK),
     "sam": Entry("student", {"aspects": "students.sam:SAM"}, _WALK),
     "kprn": Entry("student", {"paths": "students.kprn:KPRN"}, "students.kprn:KPRNSettings"),
+    "past": Entry("student", {"items": "students.past:Past"}, "students.past:PastSettings"),
     "anchored-probed": _probed("anchored"),
     "ham-probed": _probed("ham"),
     "sam-probed": _probed("sam", "SoftProbeSettings"),
@@ -87,14 +108,25 @@ MODELS = {
         "students.path_probes:PathProbeSettings",
         ("kprn",),
     ),
+    "past-probed": Entry(
+        "probed",
+        {"items": "students.past_probes:ProbedPast"},
+        "students.past_probes:PastProbeSettings",
+        ("past",),
+    ),
     "prince": _either("baseline", "prince", "AspectPrince", "PathPrince"),
     "counter": _either("baseline", "counter_forms", "AspectCountER", "PathCountER", _COUNTER),
     "raw": _either("reference", "references", "RawAspects", "RawPaths"),
-    "popular": _either("reference", "references", "PopularAspects", "PopularPaths"),
+    "popular": _either(
+        "reference", "references", "PopularAspects", "PopularPaths", items="PopularItems"
+    ),
     "shared": Entry("reference", {"aspects": "baselines.references:SharedAspects"}),
-    "random": _either("reference", "random", "RandomAspects", "RandomPaths"),
+    "similar": Entry("reference", {"items": "baselines.past_items:SimilarItems"}),
+    "random": _either("reference", "random", "RandomAspects", "RandomPaths", items="RandomItems"),
     "teacher": _either("ceiling", "ceilings", "OwnReasons", "OwnReasons"),
-    "occlusion": _either("ceiling", "ceilings", "AspectOcclusion", "PathOcclusion"),
+    "occlusion": _either(
+        "ceiling", "ceilings", "AspectOcclusion", "PathOcclusion", items="LeaveOneOut"
+    ),
 }
 
 
@@ -113,8 +145,29 @@ DISTILLED = [name for name in _having("student", "probed", "baseline") if MODELS
 _CHOICES = {"teacher": TEACHERS, "student": DISTILLED, "explainer": EXPLAINERS, "model": TRAINABLE}
 
 
+# Any teacher that is not built in. Whether it can be masked shows only once it is loaded.
+_FOREIGN = Entry("teacher", {"items": "adapters.lists:Lists"})
+
+
+def is_foreign(name: str) -> bool:
+    """Tell a file, `module:factory` or `<object>` from the name of a built-in model."""
+    return bool(re.search(r"[.:</]", name))
+
+
+def storage_name(name: str) -> str:
+    """Return a model's name as it stands in a file's name.
+
+    >>> [storage_name(name)[:10] for name in ("kprn", "mine:load")]
+    ['kprn', 'mine_load-']
+    """
+    if not is_foreign(name):
+        return name
+    mark = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
+    return f"{re.sub(r'[^A-Za-z0-9]', '_', name)[:40]}-{mark}"
+
+
 def entry_of(name: str) -> Entry:
-    return MODELS[name.removesuffix(VANILLA)]
+    return _FOREIGN if is_foreign(name) else MODELS[name.removesuffix(VANILLA)]
 
 
 def check_name(what: Literal["teacher", "student", "explainer", "model"], name: str) -> str:

@@ -12,7 +12,7 @@ from kgxai.core.ranking import sample_users, scores_of, user_batches
 from kgxai.workflows.failures import Failures, evaluated_users
 from kgxai.workflows.feedback.store import Scope
 from kgxai.workflows.lookup import check_positive
-from kgxai.workflows.models import Models, WorkspacePath
+from kgxai.workflows.models import Models, Teacher, WorkspacePath
 from kgxai.workflows.pairing import check_maskable
 from kgxai.workflows.registry import DEFAULT_WORKSPACE
 from kgxai.workflows.repair.pair import Repairer, check_goal
@@ -51,7 +51,7 @@ class Scrutiny:
 
 
 def scrutinize(
-    teacher: str | None = None,
+    teacher: Teacher | None = None,
     by: str | None = None,
     *,
     users: int | None = None,
@@ -72,7 +72,8 @@ def scrutinize(
     models = Models(workspace, seed=seed, device=device)
     teacher, by = models.names(teacher, by)
     everyone = sample_users(evaluated_users(models.dataset, "test"), users, seed)
-    check_maskable(teacher, by, "masked", "use `kgxai evaluate`")
+    instead = "use `kgxai evaluate`" + ", or --user and --item" * models.estimates(teacher, by)
+    check_maskable(teacher, models.maskable(teacher), by, "masked", instead)
     explainer, random = models.explainer(by, teacher), models.explainer("random", teacher)
     recommender = cast(Maskable, models.teacher(teacher))
 

@@ -7,7 +7,8 @@ from typing import Any
 from kgxai.core.settings import Settings
 from kgxai.core.training import Training
 from kgxai.errors import UsageError, unknown
-from kgxai.workflows.models import Models, Ready, WorkspacePath
+from kgxai.workflows.foreign import teacher_name
+from kgxai.workflows.models import Models, Ready, Teacher, WorkspacePath
 from kgxai.workflows.pairing import default_names
 from kgxai.workflows.registry import (
     DEFAULT_WORKSPACE,
@@ -21,7 +22,10 @@ from kgxai.workflows.registry import (
 
 @dataclass(frozen=True)
 class Trained:
-    """`reused` is true if the workspace already held this model, so that nothing was trained."""
+    """`reused` is true if the workspace already held this model, so that nothing was trained.
+
+    `notes` say what of a foreign teacher does not match the graph.
+    """
 
     model: str
     teacher: str | None
@@ -30,6 +34,7 @@ class Trained:
     settings: dict[str, Any]
     training: Training
     fingerprint: str
+    notes: list[str]
 
 
 def train(
@@ -46,15 +51,16 @@ def train(
     """
     chosen = parse_settings(settings or {}, check_name("model", model))
     models = Models(workspace, seed=seed or 0, device=device)
-    return _result(model, None, models.obtain(model, None, chosen, seed))
+    return _result(model, None, models.obtain(model, None, chosen, seed), [])
 
 
 def distill(
-    teacher: str,
+    teacher: Teacher,
     student: str | None = None,
     *,
     vanilla: bool = False,
     probes: int = 0,
+    columns: Mapping[str, str] | None = None,
     workspace: WorkspacePath = DEFAULT_WORKSPACE,
     settings: Mapping[str, object] | None = None,
     seed: int | None = None,
@@ -65,8 +71,11 @@ def distill(
     The default student is the best one for the teacher's kind of reason. With `vanilla`, it learns
     from the interactions alone. With `probes`, it also asks that many masked queries for each user.
     Settings are the student's; those of the teacher are named like `pgpr.epochs`.
+
+    The teacher is a built-in one's name, a file or DataFrame of scores (whose own column names
+    `columns` may give), "module:factory", or a model object.
     """
-    default = default_names(None, teacher, None)[1]
+    given, (teacher, default) = teacher, default_names(None, teacher_name(teacher), None)
     name = student = check_name("student", student or default)
     if vanilla and probes:
         raise UsageError("a vanilla student has no teacher to probe; give --vanilla or --probes")
@@ -81,12 +90,13 @@ def distill(
             raise UsageError("the number of probes is given twice; keep --probes")
     chosen = parse_settings(settings or {}, name, teacher)
     models = Models(workspace, seed=seed or 0, device=device)
-    models.check(teacher, name)
+    models.check(models.adopt(given, columns), name)
     if vanilla:
         models.obtain(teacher, settings=chosen)
     ready = models.obtain(name, teacher, chosen, seed)
     models.workspace.remember_distilled(teacher, name, models.dataset.fingerprint)
-    return _result(name, teacher, ready)
+    own = models.obtain(teacher).record
+    return _result(name, teacher, ready, own.settings.get("notes", []) if own else [])
 
 
 def parse_settings(
@@ -111,7 +121,7 @@ def parse_settings(
     return {m: entry_of(m).settings_class.parse(fields, m) for m, fields in given.items()}
 
 
-def _result(name: str, teacher: str | None, ready: Ready) -> Trained:
+def _result(name: str, teacher: str | None, ready: Ready, notes: list[str]) -> Trained:
     record = ready.record
     assert record is not None, "only models with settings can be asked for"
     return Trained(
@@ -122,4 +132,5 @@ def _result(name: str, teacher: str | None, ready: Ready) -> Trained:
         record.settings,
         record.training,
         record.fingerprint,
+        notes,
     )

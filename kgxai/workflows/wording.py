@@ -8,7 +8,7 @@ from functools import cache, cached_property, partial
 from torch import Tensor
 
 from kgxai.core.dataset import Dataset
-from kgxai.core.reasons import PathReasons, Reasons
+from kgxai.core.reasons import ItemReasons, PathReasons, Reasons
 from kgxai.graphs import (
     ASPECT,
     DESCRIBED_BY,
@@ -21,10 +21,13 @@ from kgxai.graphs import (
     Relation,
 )
 from kgxai.graphs.schema import REVERSE_PREFIX
+from kgxai.workflows.common_facts import CommonFacts
 
 NO_PATH = "No reason: the explainer finds no path from this user to it."
 ALL_MASKED = "No reason is left beside those that this user's stored dislikes mask."
 NO_ASPECT = "No reason: the explainer finds no aspect that links this user to it."
+NO_PAST_ITEM = "No reason: the explainer finds no past item of this user that speaks for it."
+VISITOR, LEADS_TO = "visitor", "leads_to"
 HIDDEN = "Hidden: the user dislikes it, so it is in none of their lists."
 
 _VAGUE_TYPES = {"entity", "node", "thing", "attribute", ITEM, USER}
@@ -87,10 +90,22 @@ class AspectReason:
     effect: Effect | None = None
 
 
+@dataclass(frozen=True)
+class ItemReason(PathReason):
+    """One past item, which is `nodes[1]` and all that a mask hides.
+
+    The path goes on through something that both items have, or else straight to the item.
+    """
+
+    past_item: str = ""
+
+
 Reason = AspectReason | PathReason
 
 
 def no_reason(reasons: Reasons) -> str:
+    if isinstance(reasons, ItemReasons):
+        return NO_PAST_ITEM
     return NO_PATH if isinstance(reasons, PathReasons) else NO_ASPECT
 
 
@@ -113,14 +128,19 @@ def called(node: Node) -> str:
 def inner_nodes(reason: Reason) -> list[Node]:
     """Return the nodes that masking the whole reason hides."""
     if isinstance(reason, PathReason):
-        return reason.nodes[1:-1]
+        return reason.nodes[1 : 2 if isinstance(reason, ItemReason) else -1]
     return [Node(ASPECT, reason.aspect, reason.name)]
 
 
 class Wording:
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: Dataset, visitor: bool = False) -> None:
+        """With `visitor`, user row 0 is someone who is not in the graph."""
         self.graph, self.verb = dataset.graph, dataset.verb
-        self.node = cache(self.graph.node)
+        guest = Node(USER, VISITOR, VISITOR)
+        self.node = cache(
+            lambda number: guest if visitor and not number else self.graph.node(number)
+        )
+        self._common = CommonFacts(self.graph)
         self._phrasing = cache(self._make_phrasing)
 
     def item(self, row: int) -> Node:
@@ -131,10 +151,25 @@ class Wording:
         if isinstance(reasons, PathReasons):
             return self._paths(reasons)
         columns = users.tolist(), items.tolist(), reasons.nodes.tolist(), reasons.shares.tolist()
+        word: Callable[..., Reason] = (
+            self._past if isinstance(reasons, ItemReasons) else self._aspect
+        )
         return [
-            [self._aspect(user, item, n, w) for n, w in zip(nodes, shares, strict=True) if n >= 0]
+            [word(user, item, n, w) for n, w in zip(nodes, shares, strict=True) if n >= 0]
             for user, item, nodes, shares in zip(*columns, strict=True)
         ]
+
+    def _past(self, user: int, item: int, number: int, weight: float) -> ItemReason:
+        graph, past = self.graph, self.node(number)
+        if link := self._common.between(number, end := item + graph.start[ITEM]):
+            steps = [graph.number(INTERACT), link.relation, link.relation ^ 1]
+            path = self._reason([user, number, link.node, end], steps, weight)
+            return ItemReason(**vars(path), past_item=past.id)
+        nodes, text = (
+            [self.node(user), past, self.node(end)],
+            f"Because you {self.verb} {called(past)}.",
+        )
+        return ItemReason(nodes, [INTERACT.name, LEADS_TO], weight, text, past_item=past.id)
 
     def _aspect(self, user: int, item: int, number: int, weight: float) -> AspectReason:
         """The sentence says what the training reviews say, whatever the explainer assumed."""

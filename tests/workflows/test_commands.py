@@ -86,7 +86,7 @@ def test_an_explainer_with_no_reasons_has_an_apc_of_exactly_zero(trained, monkey
         ("explain --user u001 --item x", "unknown item 'x'"),
         ("explain", "either --user"),
         ("explain --all --top 0", "`top` must be at least 1"),
-        ("explain --all --out x.csv", "must end in .jsonl"),
+        ("explain --all --out x.txt", "must end in .jsonl"),
         ("explain --all --by spam", "unknown explainer 'spam'; the closest are 'sam'"),
         ("distill --teacher pgrp --student kprn", "unknown teacher 'pgrp'; choose from a2cf"),
         ("distill --teacher kprn --student pgpr", "'kprn' does not fit as the teacher"),

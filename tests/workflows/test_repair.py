@@ -11,8 +11,8 @@ import kgxai
 from kgxai.core.ranking import ranks_of, top_items
 from kgxai.core.reasons import AspectReasons, PathReasons
 from kgxai.graphs import ALL_ITEMS, ASPECT, Mask, sample_paths
-from kgxai.workflows.repair.aspects import fix_aspects
 from kgxai.workflows.repair.goal import Goal
+from kgxai.workflows.repair.nodes import fix_aspects
 from kgxai.workflows.repair.paths import fix_paths
 from kgxai.workflows.repair.survey import failure_goals, survey
 from tests.helpers import run, run_json

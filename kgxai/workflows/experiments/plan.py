@@ -140,7 +140,9 @@ def _pair(teachers: Sequence[str], explainers: Sequence[str]) -> dict[str, list[
     kinds: Mapping[str, object] = {n: entry_of(check_name("teacher", n)).kind for n in teachers}
     names = dict.fromkeys(check_name("explainer", name) for name in explainers)
     pairs = {
-        teacher: [name for name in names if kind is None or kind in entry_of(name).classes]
+        teacher: [
+            name for name in names if kind in (None, "items") or kind in entry_of(name).classes
+        ]
         for teacher, kind in kinds.items()
     }
     for teacher, fitting in pairs.items():

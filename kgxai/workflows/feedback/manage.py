@@ -11,7 +11,7 @@ from kgxai.data.dislikes import read_dislikes
 from kgxai.errors import UsageError
 from kgxai.graphs import ITEM, USER
 from kgxai.workflows.feedback.store import Dislike, FeedbackStore, Scope
-from kgxai.workflows.models import Models, WorkspacePath
+from kgxai.workflows.models import Models, Teacher, WorkspacePath
 from kgxai.workflows.registry import DEFAULT_WORKSPACE
 from kgxai.workflows.repair.pair import Repairer, check_goal
 from kgxai.workflows.workspace import Workspace
@@ -75,7 +75,7 @@ def undo_feedback(
 def import_feedback(
     file: str | os.PathLike[str],
     *,
-    teacher: str | None = None,
+    teacher: Teacher | None = None,
     by: str | None = None,
     scope: Scope = "item",
     top: int = 20,

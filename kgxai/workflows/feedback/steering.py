@@ -8,8 +8,8 @@ from torch import Tensor
 
 from kgxai.core.dataset import Dataset, Split
 from kgxai.core.protocols import Explainer, Maskable, Recommender
-from kgxai.core.ranking import ranks_of, scores_of
-from kgxai.core.reasons import AspectReasons, Reasons
+from kgxai.core.ranking import LOWEST, ranks_of, scores_of
+from kgxai.core.reasons import NodeReasons, Reasons
 from kgxai.graphs import ALL_ITEMS, ITEM, USER, Graph, Mask, Node
 from kgxai.graphs.csr import padded_rows
 from kgxai.graphs.segments import matches
@@ -21,7 +21,7 @@ _CANDIDATES, _PAIRS = 1000, 256
 
 class Ranking(NamedTuple):
     scores: Tensor  # [users, items] under the masks
-    closed: Tensor  # [users, items] never listed: the user has the item, or it is hidden
+    closed: Tensor  # [users, items] never listed: the user has it, or it is hidden or unscored
     disliked: Tensor  # [users, items]
 
 
@@ -55,7 +55,7 @@ class Steering:
         if isinstance(teacher, Maskable):
             teacher = teacher.masked(self.mask)
         scores = scores_of(teacher, self._dataset.graph, users)
-        closed = self._dataset.seen(users, split)
+        closed = self._seen(users, split) | (scores <= LOWEST)
         entries, counts = matches(self._users, users)
         owner, items = torch.repeat_interleave(counts), self._items[entries]
         disliked = torch.zeros_like(closed)
@@ -68,12 +68,15 @@ class Steering:
         closed[owner[back], items[back]] = True
         return Ranking(scores, closed, disliked)
 
+    def _seen(self, users: Tensor, split: Split) -> Tensor:
+        return self._dataset.seen(users, split)
+
     def explain(self, explainer: Explainer, users: Tensor, items: Tensor, k: int) -> Reasons:
         """Return each pair's best reasons among those that are worth naming and not masked."""
 
         def best(rows: Tensor, k: int) -> Reasons:
             found = explainer.explain(users[rows], items[rows], k)
-            return found.notable() if isinstance(found, AspectReasons) else found
+            return found.notable() if isinstance(found, NodeReasons) else found
 
         blocked = self.mask.blocked(users, items)
         steered = (blocked >= 0).any(1)
@@ -83,6 +86,18 @@ class Steering:
             for part in filter(len, rows.split(_PAIRS))
         ]
         return parts[0].cat(parts)[torch.cat([free, rows]).argsort()]  # type: ignore[arg-type]
+
+
+class Visit(Steering):
+    """A visitor's ranking: they have no dislikes, and only the items of their history."""
+
+    def __init__(self, dataset: Dataset, history: Tensor) -> None:
+        super().__init__(dataset, [])
+        self.history = history
+
+    def _seen(self, users: Tensor, split: Split) -> Tensor:
+        seen = torch.zeros((1, self._dataset.graph.num_items), dtype=torch.bool)
+        return seen.to(users.device).index_fill(1, self.history, True)
 
 
 def _numbers(graph: Graph, nodes: Sequence[Node]) -> Tensor:

@@ -3,24 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Literal
+from functools import cache
+from typing import Any, Literal, cast
 
 from torch import Tensor
 
+from kgxai.baselines.candidates import CAP
+from kgxai.core.folding import Folded
+from kgxai.core.masking import MaskedView
 from kgxai.core.protocols import Maskable, Traceable
 from kgxai.core.ranking import ranks_of, top_items
-from kgxai.core.reasons import Reasons
+from kgxai.core.reasons import PathReasons
 from kgxai.errors import unknown
 from kgxai.graphs import ITEM, Node
 from kgxai.workflows.feedback.steering import Ranking, Steering
 from kgxai.workflows.feedback.store import SCOPES, Dislike, FeedbackStore, Scope
 from kgxai.workflows.lookup import check_positive, user_row
-from kgxai.workflows.models import Models, WorkspacePath
-from kgxai.workflows.pairing import MASKABLE, check_maskable
-from kgxai.workflows.registry import DEFAULT_WORKSPACE
-from kgxai.workflows.repair.aspects import fix_aspects
+from kgxai.workflows.models import Models, Teacher, WorkspacePath
+from kgxai.workflows.pairing import check_maskable
+from kgxai.workflows.registry import DEFAULT_PAIRS, DEFAULT_WORKSPACE, entry_of, is_foreign
 from kgxai.workflows.repair.goal import Fix, Goal
 from kgxai.workflows.repair.merging import merged
+from kgxai.workflows.repair.nodes import fix_aspects, fix_past_items, fix_path_nodes
 from kgxai.workflows.repair.paths import fix_paths
 from kgxai.workflows.wording import Reason, Wording
 
@@ -34,6 +38,9 @@ class Repair:
 
     A rank is None where the item is in no list: the user has it, or it is hidden. `stored` is the
     dislike's number in the workspace. `apc` and `cases` describe this one pair.
+
+    `estimate` says that the teacher cannot be masked, so that the outcome is the student's
+    estimate. `removed` are the past items that the mask takes from a teacher that reads only those.
     """
 
     user: str
@@ -53,6 +60,8 @@ class Repair:
     apc: float | None
     cases: int = 1
     stored: int | None = None
+    estimate: bool = False
+    removed: Sequence[Node] = ()
 
     def dislike(self) -> Dislike | None:
         """Return what there is to store, if anything changed."""
@@ -70,26 +79,46 @@ class Repairer:
     """
 
     def __init__(
-        self, models: Models, teacher: str | None = None, by: str | None = None, hide: bool = False
+        self,
+        models: Models,
+        teacher: Teacher | None = None,
+        by: str | None = None,
+        hide: bool = False,
     ) -> None:
         self.models, self._hide = models, hide
         self.names = teacher, by = models.names(teacher, by)
-        if teacher in MASKABLE or not hide:
-            check_maskable(teacher, by, "masked", "add --hide to hide a disliked item")
+        maskable, self._estimate = models.maskable(teacher), models.estimates(teacher, by)
+        if not self._estimate and (maskable or not hide):
+            instead = f"use --by {DEFAULT_PAIRS['items'][1]} for an estimate"
+            instead = instead if is_foreign(teacher) else "add --hide to hide a disliked item"
+            check_maskable(teacher, maskable, by, "masked", instead)
+        if maskable or self._estimate:
             self._explainer = models.explainer(by, teacher)
-        self.teacher, self._wording = models.teacher(teacher), Wording(models.dataset)
+        self.teacher, self._wording = models.steerable(teacher, by), Wording(models.dataset)
 
     def fix(self, goal: Goal) -> Fix | None:
         """Return a smallest set of reasons that meets the goal, if there is one of up to five."""
+        graph, teacher, (name, by) = self.models.graph, self.teacher, self.names
 
-        def credit() -> Reasons:
+        @cache
+        def credit() -> Any:
             return self._explainer.explain(goal.user, goal.item, _CREDITED)
 
-        if isinstance(self.teacher, Traceable):
-            fix = fix_paths(self.teacher, goal, credit)
-            return fix and merged(self.models.graph, goal, fix)
-        if isinstance(self.teacher, Maskable):
-            return fix_aspects(self.models.graph, self.teacher, goal, credit)
+        if isinstance(teacher, Traceable):
+            fix = fix_paths(teacher, goal, credit)
+            return fix and merged(graph, goal, fix)
+        if not isinstance(teacher, Maskable):
+            return None
+        if "aspects" in (entry_of(name).kind, entry_of(by).kind):
+            return fix_aspects(graph, teacher, goal, credit)
+        if isinstance(credit(), PathReasons):
+            return fix_path_nodes(graph, teacher, goal, credit())
+        if (fix := fix_past_items(graph, teacher, goal, credit)) or self._estimate:
+            return fix
+        # One fact, such as a genre, can stand for more past items than five.
+        if graph.metapaths and (graph.num_triples or graph.has_mentions):
+            paths: Any = self.models.explainer("raw", name, "paths")
+            return fix_path_nodes(graph, teacher, goal, paths.explain(goal.user, goal.item, CAP))
         return None
 
     def repair(
@@ -113,28 +142,47 @@ class Repairer:
         result = Repair(
             *(user, node.id, node.name, "not_recommended", rank, rank, [], [], listed, listed),
             *(*self.names, scope, top, 0.0),
+            estimate=self._estimate,
         )
         if now.disliked[0, row]:
             return replace(result, outcome="already_disliked")
         if rank is None or rank > top:
             return result
 
-        rivals = (~(now.closed | now.disliked)).index_fill(1, items, False)
-        goal = Goal(users, items, top, scope, now.scores, rivals, steering.mask.blocked(users))
+        scores, closed, length = now.scores, now.closed, top
+        if self._estimate:  # the item may have to fall below others that are not listed
+            scores, closed = self._unlisted_too(steering, users)
+            length = min(top, int((~(now.closed | now.disliked)).sum()))
+        rivals = (~(closed | now.disliked)).index_fill(1, items, False)
+        goal = Goal(users, items, length, scope, scores, rivals, steering.mask.blocked(users))
         if fix := self.fix(goal):
-            numbers = dict.fromkeys(fix.nodes[fix.nodes >= 0].tolist())
-            masked = [
-                replace(r, estimate=False) for r in wording.reasons(users, items, fix.reasons)[0]
-            ]
-            nodes = map(wording.node, numbers)
-            result = replace(result, outcome="repaired", masked=masked, masked_nodes=list(nodes))
+            numbers = fix.nodes[fix.nodes >= 0]
+            reasons = wording.reasons(users, items, fix.reasons)[0]
+            result = replace(
+                result,
+                outcome="repaired",
+                masked=[replace(reason, estimate=self._estimate) for reason in reasons],
+                masked_nodes=list(map(wording.node, dict.fromkeys(numbers.tolist()))),
+                removed=self._removed(users, numbers),
+            )
         else:
             result = replace(result, outcome="hidden" if self._hide else "no_small_set")
         if (dislike := result.dislike()) is None:
             return result
-        then = Steering(dataset, [*earlier, dislike]).rank(self.teacher, users)
-        after, listed = self._place(then, items, top)
+        steering = Steering(dataset, [*earlier, dislike])
+        after, listed = self._place(steering.rank(self.teacher, users), items, top)
+        if self._estimate and after is None and fix:
+            after = int(ranks_of(*self._unlisted_too(steering, users), items[None]))
         return replace(result, rank_after=after, after=listed, apc=after and float(after - rank))
+
+    def _unlisted_too(self, steering: Steering, users: Tensor) -> tuple[Tensor, Tensor]:
+        view = MaskedView(cast(Maskable, self.teacher), steering.mask)
+        return view.score(users), self.models.dataset.seen(users)
+
+    def _removed(self, users: Tensor, nodes: Tensor) -> list[Node]:
+        if not isinstance(self.teacher, Folded):
+            return []
+        return list(map(self._wording.item, self.teacher.removed(users, nodes).tolist()))
 
     def _place(self, ranking: Ranking, items: Tensor, top: int) -> tuple[int | None, list[Node]]:
         scores, closed, _ = ranking
@@ -153,7 +201,7 @@ def scrutinize_pair(
     user: str,
     item: str,
     *,
-    teacher: str | None = None,
+    teacher: Teacher | None = None,
     by: str | None = None,
     scope: Scope = "item",
     top: int = 20,

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from kgxai.core.dataset import Split
+from kgxai.core.folding import Folded
 from kgxai.core.progress import track
 from kgxai.core.protocols import Maskable
 from kgxai.core.ranking import ranks_of, scores_of, top_items, user_batches
-from kgxai.core.reasons import AspectReasons, Reasons
+from kgxai.core.reasons import AspectReasons, Reasons, kind_of
 from kgxai.graphs import ASPECT, ITEM, Graph
 from kgxai.graphs.csr import padded_rows
 from kgxai.metrics.repair import f_ns, necessity, sufficiency
@@ -59,15 +60,17 @@ def survey(
     repairer: Repairer, everyone: Tensor, scope: Scope, top: int, split: Split = "test"
 ) -> Survey:
     models, cases = repairer.models, 0
-    random = models.explainer("random", repairer.names[0])
     tables: dict[str, list[pd.DataFrame]] = {"repair": [], "random": []}
     for users in track(everyone.split(_USERS), "repairing"):
         goals = failure_goals(repairer, users, scope, top, split)
         cases += len(goals)
-        if fixed := [(goal, fix) for goal in goals if (fix := repairer.fix(goal))]:
+        fixes = [(goal, fix) for goal in goals if (fix := repairer.fix(goal))]
+        for kind in sorted({kind_of(fix.reasons) for _, fix in fixes}):
+            fixed = [(goal, fix) for goal, fix in fixes if kind_of(fix.reasons) == kind]
             pairs = _Pairs(repairer, [goal for goal, _ in fixed], split)
             reasons: list[Any] = [fix.reasons for _, fix in fixed]
             found = Fix(reasons[0].cat(reasons), torch.cat([fix.nodes for _, fix in fixed]))
+            random = models.explainer("random", repairer.names[0], kind)
             drawn = random.explain(pairs.users, pairs.items, MOST_MASKED)
             tables["repair"].append(pairs.effects(found))
             tables["random"].append(pairs.effects(_as_large_as(found, drawn)))
@@ -116,7 +119,12 @@ class _Pairs:
         if self._goal.scope == "item":
             change = teacher.score_change(users, self.items, nodes[:, None])
             after = self._scores.scatter_add(1, items, change)
-        only = teacher.score(users, _all_but(self._dataset.graph, users, self.items, fix.reasons))
+        if isinstance(teacher, Folded):
+            only = teacher.score(users, teacher.all_but(users, nodes))
+        else:
+            only = teacher.score(
+                users, _all_but(self._dataset.graph, users, self.items, fix.reasons)
+            )
         old, new = (top_items(s, self._seen, self._goal.top) for s in (self._scores, after))
         was, now = (accuracy(self._dataset, self._split, users, best) for best in (old, new))
         others = (old >= 0) & (old != items)

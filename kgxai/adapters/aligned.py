@@ -1,0 +1,175 @@
+"""Any Python model as a teacher, with its own IDs matched to the graph's.
+
+It has `score(users)`, `score_histories(histories)` or both. With `user_ids` and `item_ids` it keeps
+its own numbering, and without them it uses the graph's. What it does not know is left unscored.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.sparse import csr_matrix, diags, issparse
+from torch import Tensor
+
+from kgxai.adapters.calling import their_code
+from kgxai.core.folding import Folded
+from kgxai.core.histories import as_matrix
+from kgxai.core.protocols import Maskable, Recommender
+from kgxai.errors import UsageError
+from kgxai.graphs import ITEM, USER, Graph
+from kgxai.graphs.messages import Links
+
+
+def aligned(graph: Graph, model: Any, name: str) -> tuple[Recommender, list[str]]:
+    """Return the model as a teacher over the graph's rows, and notes on what did not match."""
+    numbering = _Numbering(graph, model, name)
+    if hasattr(model, "score_histories"):
+        return _FoldedModel(graph, model, numbering), numbering.notes
+    if not hasattr(model, "score"):
+        raise UsageError(
+            f"the teacher {name} is a {type(model).__name__}, which has no method `score(users)` "
+            "or `score_histories(histories)`; add one"
+        )
+    if isinstance(model, Maskable) and not numbering.translates:
+        return model, []
+    return _ScoringModel(model, numbering), numbering.notes
+
+
+class _Numbering:
+    """Each of the graph's users and items as a place in the model's lists, or -1."""
+
+    def __init__(self, graph: Graph, model: Any, name: str) -> None:
+        self.graph, self.name, self.notes = graph, name, list[str]()
+        self.translates = False
+        self.users, self.num_users = self._places(USER, getattr(model, "user_ids", None))
+        self.items, self.num_items = self._places(ITEM, getattr(model, "item_ids", None))
+
+    def _places(self, kind: str, given: Any) -> tuple[Tensor, int]:
+        ours = self.graph.ids[kind].ids
+        if given is None:
+            return torch.arange(len(ours)), len(ours)
+        self.translates, theirs = True, pd.Index(list(given)).astype("str")
+        if theirs.has_duplicates:
+            twice = theirs[theirs.duplicated()][0]
+            raise UsageError(f"{kind}_ids of the teacher {self.name} holds {twice!r} twice")
+        places = torch.from_numpy(theirs.get_indexer(ours))
+        if not (known := int((places >= 0).sum())):
+            raise UsageError(
+                f"no {kind} of the teacher {self.name} (such as {[*theirs[:1], None][0]!r}) is in "
+                f"the graph (such as {ours[0]!r}); IDs are compared as text, so check their "
+                "leading zeros and letter case"
+            )
+        if known < len(theirs):
+            self.notes.append(f"{len(theirs) - known:,} of its {kind}s are not in the graph.")
+        if known < len(ours):
+            self.notes.append(f"It does not know {len(ours) - known:,} of the graph's {kind}s.")
+        return places, len(theirs)
+
+    def ask(self, method: Callable[[Any], Any], argument: Any) -> Tensor:
+        """Call the model, and return its answer as [rows, the graph's items]."""
+        with their_code(self.name), torch.no_grad():
+            found = method(argument)
+            if not isinstance(found, Tensor):
+                found = torch.from_numpy(np.array(found.toarray() if issparse(found) else found))
+        shape = argument.shape[0], self.num_items
+        # NumPy takes a tensor of one user for a number, and drops that axis.
+        if found.shape != shape and (1, *found.shape) != shape:
+            raise UsageError(
+                f"the teacher {self.name} gave scores of shape {tuple(found.shape)}, not {shape}; "
+                "it must score every item, and list them in `item_ids` unless they are the graph's"
+            )
+        scores = found.detach().to(self.graph.device, torch.float32).reshape(shape)
+        if not (scores < torch.inf).all():
+            raise UsageError(
+                f"the teacher {self.name} gave a score that is NaN or infinite; "
+                "give -inf for an item that it does not score"
+            )
+        items = self.items.to(scores.device)
+        return scores[:, items].masked_fill_(items < 0, -torch.inf)
+
+
+class _ScoringModel:
+    def __init__(self, model: Any, numbering: _Numbering) -> None:
+        self._model, self._numbering = model, numbering
+        weights = model.parameters() if isinstance(model, torch.nn.Module) else ()
+        self._device = next((tensor.device for tensor in weights), torch.device("cpu"))
+
+    def score(self, users: Tensor) -> Tensor:
+        numbering, graph = self._numbering, self._numbering.graph
+        places = numbering.users[users.cpu()]
+        scores = torch.full((len(users), graph.num_items), -torch.inf, device=graph.device)
+        if (known := places >= 0).any():
+            scores[known] = numbering.ask(self._model.score, places[known].to(self._device))
+        return scores
+
+
+class _FoldedModel(Folded):
+    """If it has `score` too, that stands, and a mask adds the change that folding in shows.
+
+    If it has `interactions`, a user's history is their row of those, weights and all.
+    """
+
+    def __init__(self, graph: Graph, model: Any, numbering: _Numbering) -> None:
+        super().__init__(graph)
+        self._model, self._numbering = model, numbering
+        self._own = _ScoringModel(model, numbering) if hasattr(model, "score") else None
+        self._to_items = _selection(numbering.items, numbering.num_items)
+        self._given: csr_matrix | None = None
+        if (given := getattr(model, "interactions", None)) is None:
+            return
+        if not issparse(given) or given.shape != (numbering.num_users, numbering.num_items):
+            raise UsageError(
+                f"`interactions` of the teacher {numbering.name} must be a sparse matrix with a "
+                "row for each of its `user_ids` and a column for each of its `item_ids`"
+            )
+        ours, unknown = as_matrix(self.histories), (numbering.users < 0).float().numpy()
+        self._given = _selection(numbering.users, numbering.num_users) @ csr_matrix(given)
+        self._given += diags(unknown) @ ours @ self._to_items
+        # The user has these, though the graph does not say so.
+        self._had = ((self._given @ self._to_items.T) != 0) > (ours != 0)
+        if self._had.nnz:
+            numbering.notes.append(
+                f"It was trained on {self._had.nnz:,} interactions that are held out or missing "
+                "here. They are neither recommended nor named as reasons, so its HR and nDCG mean "
+                "little; to have them as reasons, build with --set test=0 --set valid=0."
+            )
+
+    def fold(self, users: Tensor, past: Links) -> Tensor:
+        histories = as_matrix(past) @ self._to_items
+        if self._given is not None and not self.visited:
+            whole = self._given[users.cpu().numpy()]
+            removed = as_matrix(self.histories.take(users)) @ self._to_items - histories
+            histories = whole - whole.multiply(removed)
+        histories = csr_matrix(histories, dtype=np.float32)
+        histories.eliminate_zeros(), histories.sort_indices()
+        return self._numbering.ask(self._model.score_histories, histories)
+
+    def score(self, users: Tensor, blocked: Tensor | None = None) -> Tensor:
+        if self.visited:
+            return super().score(users, blocked)
+        if self._own is None:
+            scores = super().score(users, blocked)
+        else:
+            scores, new = self._own.score(users), self._numbering.users[users.cpu()] < 0
+            if new.any():
+                scores[new] = super().score(users[new])
+            if blocked is not None:
+                scores += (super().score(users, blocked) - super().score(users)).nan_to_num(nan=0)
+        if self._given is not None:
+            scores[self._had[users.cpu().numpy()].nonzero()] = -torch.inf
+        return scores
+
+
+def _selection(places: Tensor, size: int) -> csr_matrix:
+    """Return the [len(places), size] matrix with a 1 at each place that is not -1."""
+    rows = (places >= 0).nonzero()[:, 0].numpy()
+    cells = np.ones(len(rows), np.float32), (rows, places.numpy()[rows])
+    return csr_matrix(cells, (len(places), size))
+
+
+def is_factory(given: Any) -> bool:
+    scores = hasattr(given, "score") or hasattr(given, "score_histories")
+    return inspect.isclass(given) or (callable(given) and not scores)

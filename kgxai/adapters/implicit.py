@@ -1,0 +1,68 @@
+"""Models of the library implicit: ALS, BPR, LMF and the item-item recommenders."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_matrix
+from torch import Tensor
+
+from kgxai.adapters.vectors import EstimatedFoldIn
+from kgxai.errors import UsageError
+
+
+def from_implicit(
+    model: Any, interactions: Any, user_ids: Iterable[object], item_ids: Iterable[object]
+) -> object:
+    """Wrap a fitted model.
+
+    `interactions` is the [users, items] matrix that it was fitted on, and the IDs name its rows
+    and columns in their order.
+    """
+    if not is_fitted(model):
+        raise UsageError("from_implicit needs a fitted model; call its `fit` first")
+    wrapper = _Neighbours if hasattr(model, "similarity") else _Factors
+    on_host = model.to_cpu() if hasattr(model, "to_cpu") else model
+    return wrapper(on_host, csr_matrix(interactions), list(user_ids), list(item_ids))
+
+
+def is_fitted(model: Any) -> bool:
+    return any(getattr(model, name, None) is not None for name in ("similarity", "item_factors"))
+
+
+class _Wrapped:
+    def __init__(
+        self, model: Any, interactions: csr_matrix, user_ids: list[object], item_ids: list[object]
+    ) -> None:
+        self.model, self.interactions = model, interactions
+        self.user_ids, self.item_ids = user_ids, item_ids
+        sizes = {"IDs": (len(user_ids), len(item_ids)), "matrix": interactions.shape}
+        if hasattr(model, "user_factors"):
+            sizes["model"] = len(model.user_factors), len(model.item_factors)
+        if len(set(sizes.values())) > 1:
+            found = "; ".join(f"{what}: {u:,} and {i:,}" for what, (u, i) in sizes.items())
+            raise UsageError(
+                f"from_implicit was given different numbers of users and items ({found}); pass "
+                "the users × items matrix that the model was fitted on, and its IDs in order"
+            )
+
+
+class _Neighbours(_Wrapped):
+    def score_histories(self, histories: csr_matrix) -> csr_matrix:
+        return histories @ self.model.similarity
+
+
+class _Factors(_Wrapped):
+    def score(self, users: Tensor) -> np.ndarray:
+        return self.model.user_factors[users.numpy()] @ self.model.item_factors.T
+
+    def score_histories(self, histories: csr_matrix) -> np.ndarray:
+        if not hasattr(self.model, "partial_fit_users"):  # only ALS can solve for a user
+            return self._estimate(histories)
+        users = self.model.recalculate_user(np.arange(histories.shape[0]), histories)
+        return users @ self.model.item_factors.T
+
+    @cached_property
+    def _estimate(self) -> EstimatedFoldIn:
+        return EstimatedFoldIn(self.interactions, self.model.user_factors, self.model.item_factors)

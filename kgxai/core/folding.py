@@ -1,0 +1,129 @@
+"""Masks for a model that reads only interactions (Xu et al. 2023, section 6.3.1).
+
+Masking a node removes the past items behind it, and the user is folded in again from the rest.
+Nothing else is retrained.
+"""
+
+import torch
+from torch import Tensor
+
+from kgxai.core.histories import ReadsHistories
+from kgxai.core.masking import MaskedView
+from kgxai.core.protocols import Recommender
+from kgxai.graphs import ASPECT, DESCRIBED_BY, ITEM, USER, Graph, Mask
+from kgxai.graphs.csr import expand, padded_rows
+from kgxai.graphs.messages import Links
+
+_CELLS = {"cpu": 2**22, "cuda": 2**27}  # scores held at once
+
+
+class Behind:
+    """Which of a user's past items stand behind a node.
+
+    An item stands for itself, an entity for the items that a triple links to it, and an aspect for
+    the items in whose reviews the user mentioned it. Nothing stands behind another user.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._facts = [
+            relation
+            for relation in graph.relations
+            if relation.tail == ITEM
+            and relation.head not in (USER, ITEM)
+            and relation != DESCRIBED_BY.reverse
+        ]
+        if graph.mentions is not None:
+            rows = graph.mentions[[USER, ASPECT, ITEM]].to_numpy("int64")
+            users, aspects, items = torch.tensor(rows, device=graph.device).T
+            self._reviews, order = (users << 32 | aspects + graph.start[ASPECT]).sort()
+            self._reviewed = items[order]
+
+    def items(self, users: Tensor, nodes: Tensor) -> tuple[Tensor, Tensor]:
+        """Return (position, item) for the items behind each node, whether past items or not."""
+        graph, first = self._graph, self._graph.start[ITEM]
+
+        def of_type(kind: str) -> Tensor:
+            rows = nodes - graph.start[kind]
+            return ((rows >= 0) & (rows < len(graph.ids[kind]))).nonzero()[:, 0]
+
+        found = [(own := of_type(ITEM), nodes[own] - first)]
+        for relation in self._facts:
+            if len(places := of_type(relation.head)):
+                owner, linked = graph.csr.neighbours(nodes[places], graph.number(relation))
+                found.append((places[owner], linked - first))
+        if graph.mentions is not None:
+            keys = (users << 32 | nodes)[places := of_type(ASPECT)]
+            low, high = (torch.searchsorted(self._reviews, keys, right=r) for r in (False, True))
+            owner, place = expand(high - low)
+            found.append((places[owner], self._reviewed[low[owner] + place]))
+        return torch.cat([owner for owner, _ in found]), torch.cat([items for _, items in found])
+
+    def removed(self, users: Tensor, past: Links, blocked: Tensor) -> Tensor:
+        """Tell for each edge of the users' `past` whether their row of nodes removes it."""
+        row, place = (blocked >= 0).nonzero(as_tuple=True)
+        owner, items = self.items(users[row], blocked[row, place].long())
+        table = torch.zeros(past.shape, dtype=torch.bool, device=users.device)
+        table[row[owner], items] = True
+        return table[past.heads, past.tails]
+
+
+class Folded(ReadsHistories):
+    """Makes `fold` into a teacher that can be masked."""
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self._behind = Behind(graph)
+
+    def fold(self, users: Tensor, past: Links) -> Tensor:
+        """Return [users, items] scores, for users who have only these `past` items."""
+        raise NotImplementedError
+
+    @torch.no_grad()
+    def score(self, users: Tensor, blocked: Tensor | None = None) -> Tensor:
+        return self.fold(users, self._kept(users, blocked))
+
+    def masked(self, mask: Mask) -> Recommender:
+        return MaskedView(self, mask)
+
+    @torch.no_grad()
+    def score_change(self, users: Tensor, items: Tensor, hidden: Tensor) -> Tensor:
+        """A user is folded in once for each distinct mask, however many pairs have it."""
+        pairs, masks, _ = hidden.shape
+        hidden = torch.nn.functional.pad(hidden, (0, 0, 1, 0), value=-1).flatten(0, 1).long()
+        users, items = users.repeat_interleave(masks + 1), items.repeat_interleave(masks + 1)
+        group = users.unique(return_inverse=True)[1]
+        for nodes in hidden.T:
+            group = (group << 32 | nodes + 1).unique(return_inverse=True)[1]
+        group, order = group.sort(stable=True)
+        starts = torch.searchsorted(group, group.unique_consecutive())
+        size = max(1, _CELLS[users.device.type] // self.graph.num_items)
+        scores, cut = hidden.new_zeros(len(group), dtype=torch.float), torch.zeros_like(group)
+        for low in range(0, len(starts), size):
+            rows = order[starts[low : low + size]]
+            kept = self._kept(users[rows], hidden[rows])
+            span = slice(starts[low], starts[low + size] if low + size < len(starts) else None)
+            own, cells = group[span] - low, order[span]
+            scores[cells] = self.fold(users[rows], kept).float()[own, items[cells]]
+            cut[cells] = kept.degrees("head")[own]
+        scores, cut = scores.view(pairs, masks + 1), cut.view(pairs, masks + 1)
+        # Rounding differs from batch to batch, and a mask that removes nothing changes nothing.
+        change = (scores[:, 1:] - scores[:, :1]).nan_to_num(nan=0.0)
+        return change.masked_fill(cut[:, 1:] == cut[:, :1], 0)
+
+    def removed(self, user: Tensor, nodes: Tensor) -> Tensor:
+        """Return the past items that these nodes take from one user."""
+        past = self.histories.take(user)
+        return past.tails[self._behind.removed(user, past, nodes[None])]
+
+    def all_but(self, users: Tensor, nodes: Tensor) -> Tensor:
+        """Return, as padded rows of nodes, the users' past items that their `nodes` leave."""
+        kept = self._kept(users, nodes)
+        return padded_rows(kept.heads, kept.tails + self.graph.start[ITEM], len(users))
+
+    def _kept(self, users: Tensor, blocked: Tensor | None) -> Links:
+        past = self.histories.take(users)
+        if blocked is None:
+            return past
+        kept = ~self._behind.removed(users, past, blocked)
+        return Links(past.heads[kept], past.tails[kept], past.values[kept], past.shape)
