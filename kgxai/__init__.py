@@ -68,6 +68,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
+    if name in ("adapters", "testing"):
+        return importlib.import_module(f"kgxai.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'kgxai' has no attribute {name!r}")
     return getattr(importlib.import_module(f"kgxai.workflows.{_MODULES[name]}"), name)

@@ -8,7 +8,7 @@ from torch import Tensor
 from kgxai.core.dataset import Dataset
 from kgxai.core.ranking import LOWEST
 from kgxai.errors import DataError
-from kgxai.graphs import ITEM, USER, Graph
+from kgxai.graphs import ITEM, USER, Graph, Vocabulary
 from kgxai.graphs.messages import Links
 
 
@@ -29,7 +29,7 @@ def match_lists(
 ) -> tuple[dict[str, Tensor], list[str]]:
     """Turn rows of user, item and score into the tensors of `Lists`, and account for the rest."""
     graph, notes = dataset.graph, []
-    found = {kind: graph.ids[kind].find(rows[kind]) for kind in (USER, ITEM)}
+    found = {kind: _rows_of(graph.ids[kind], rows[kind]) for kind in (USER, ITEM)}
     known = torch.ones(len(rows), dtype=torch.bool)
     for kind, numbers in found.items():
         if not (numbers >= 0).any():
@@ -61,6 +61,15 @@ def match_lists(
     if count := int(torch.isin(keys, had).sum()):
         notes.append(f"{count:,} rows name an item that the user already has, and are not shown.")
     return {USER: users.int(), ITEM: (keys & 0xFFFFFFFF).int(), "score": scores}, notes
+
+
+def _rows_of(known: Vocabulary, ids: pd.Series) -> Tensor:
+    """A CSV export, such as ours, puts ' before an ID that looks like a formula."""
+    rows = known.find(ids)
+    rows[rows < 0] = known.find(
+        ids[(rows < 0).numpy()].str.replace(r"^'([=+@-])", r"\1", regex=True)
+    )
+    return rows
 
 
 def _single_precision(users: np.ndarray, exact: np.ndarray) -> tuple[Tensor, bool]:

@@ -28,7 +28,7 @@ def by_chance(candidates: Tensor, reachable: Tensor, relevant: Tensor, k: int) -
     >>> by_chance(torch.tensor([4]), one, one, k=1)["hr"].item()
     0.25
     """
-    places = torch.arange(min(k, int(candidates.max())), device=candidates.device)
+    places = torch.arange(min(k, int(candidates.max()) or 1), device=candidates.device)
     left = (candidates[:, None] - places).double()
     missed = torch.where(left > 0, 1 - reachable[:, None] / left, 1).clamp(min=0).prod(1)
     share = (left > 0) * (reachable / candidates.clamp(min=1))[:, None]
