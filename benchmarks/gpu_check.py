@@ -33,6 +33,8 @@ _PAIRINGS = {
     "cafe": ["kprn", "prince", "counter"],
     "efm": ["ham", "sam", "ham-vanilla", "sam-vanilla", "prince", "counter"],
     "a2cf": ["anchored", "anchored-vanilla", "anchored-probed", "ham-probed"],
+    "ease": ["past", "past-probed"],
+    "mf": ["past", "past-vanilla"],
 }
 
 

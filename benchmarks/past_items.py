@@ -25,7 +25,7 @@ _LISTED, _REPAIRED = 100, 200
 
 
 def als() -> object:
-    return implicit.als.AlternatingLeastSquares(64, 30.0, alpha=4.0, random_state=0)
+    return implicit.als.AlternatingLeastSquares(64, 30.0, random_state=0)
 
 
 def bpr() -> object:

@@ -5,27 +5,28 @@ its own numbering, and without them it uses the graph's. What it does not know i
 """
 
 import inspect
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from scipy.sparse import csr_matrix, diags, issparse
 from torch import Tensor
 
 from kgxai.adapters.calling import their_code
+from kgxai.adapters.numbering import Numbering
 from kgxai.core.folding import Folded
 from kgxai.core.histories import as_matrix
+from kgxai.core.masking import MaskedView, changes_by_scoring
 from kgxai.core.protocols import Maskable, Recommender
 from kgxai.errors import UsageError
-from kgxai.graphs import ITEM, USER, Graph
+from kgxai.graphs import ALL_ITEMS, Graph, Mask
+from kgxai.graphs.csr import expand
 from kgxai.graphs.messages import Links
 
 
 def aligned(graph: Graph, model: Any, name: str) -> tuple[Recommender, list[str]]:
     """Return the model as a teacher over the graph's rows, and notes on what did not match."""
-    numbering = _Numbering(graph, model, name)
+    numbering = Numbering(graph, model, name)
     if hasattr(model, "score_histories"):
         return _FoldedModel(graph, model, numbering), numbering.notes
     if not hasattr(model, "score"):
@@ -33,66 +34,18 @@ def aligned(graph: Graph, model: Any, name: str) -> tuple[Recommender, list[str]
             f"the teacher {name} is a {type(model).__name__}, which has no method `score(users)` "
             "or `score_histories(histories)`; add one"
         )
-    if isinstance(model, Maskable) and not numbering.translates:
-        return model, []
+    if hasattr(model, "masked"):
+        if numbering.translates:
+            raise UsageError(
+                f"the teacher {name} has `masked`, whose masks hold the graph's rows, so it cannot "
+                "also have `user_ids` or `item_ids`; use the graph's, or `score_histories`"
+            )
+        return model if isinstance(model, Maskable) else _MaskingModel(model, numbering), []
     return _ScoringModel(model, numbering), numbering.notes
 
 
-class _Numbering:
-    """Each of the graph's users and items as a place in the model's lists, or -1."""
-
-    def __init__(self, graph: Graph, model: Any, name: str) -> None:
-        self.graph, self.name, self.notes = graph, name, list[str]()
-        self.translates = False
-        self.users, self.num_users = self._places(USER, getattr(model, "user_ids", None))
-        self.items, self.num_items = self._places(ITEM, getattr(model, "item_ids", None))
-
-    def _places(self, kind: str, given: Any) -> tuple[Tensor, int]:
-        ours = self.graph.ids[kind].ids
-        if given is None:
-            return torch.arange(len(ours)), len(ours)
-        self.translates, theirs = True, pd.Index(list(given)).astype("str")
-        if theirs.has_duplicates:
-            twice = theirs[theirs.duplicated()][0]
-            raise UsageError(f"{kind}_ids of the teacher {self.name} holds {twice!r} twice")
-        places = torch.from_numpy(theirs.get_indexer(ours))
-        if not (known := int((places >= 0).sum())):
-            raise UsageError(
-                f"no {kind} of the teacher {self.name} (such as {[*theirs[:1], None][0]!r}) is in "
-                f"the graph (such as {ours[0]!r}); IDs are compared as text, so check their "
-                "leading zeros and letter case"
-            )
-        if known < len(theirs):
-            self.notes.append(f"{len(theirs) - known:,} of its {kind}s are not in the graph.")
-        if known < len(ours):
-            self.notes.append(f"It does not know {len(ours) - known:,} of the graph's {kind}s.")
-        return places, len(theirs)
-
-    def ask(self, method: Callable[[Any], Any], argument: Any) -> Tensor:
-        """Call the model, and return its answer as [rows, the graph's items]."""
-        with their_code(self.name), torch.no_grad():
-            found = method(argument)
-            if not isinstance(found, Tensor):
-                found = torch.from_numpy(np.array(found.toarray() if issparse(found) else found))
-        shape = argument.shape[0], self.num_items
-        # NumPy takes a tensor of one user for a number, and drops that axis.
-        if found.shape != shape and (1, *found.shape) != shape:
-            raise UsageError(
-                f"the teacher {self.name} gave scores of shape {tuple(found.shape)}, not {shape}; "
-                "it must score every item, and list them in `item_ids` unless they are the graph's"
-            )
-        scores = found.detach().to(self.graph.device, torch.float32).reshape(shape)
-        if not (scores < torch.inf).all():
-            raise UsageError(
-                f"the teacher {self.name} gave a score that is NaN or infinite; "
-                "give -inf for an item that it does not score"
-            )
-        items = self.items.to(scores.device)
-        return scores[:, items].masked_fill_(items < 0, -torch.inf)
-
-
 class _ScoringModel:
-    def __init__(self, model: Any, numbering: _Numbering) -> None:
+    def __init__(self, model: Any, numbering: Numbering) -> None:
         self._model, self._numbering = model, numbering
         weights = model.parameters() if isinstance(model, torch.nn.Module) else ()
         self._device = next((tensor.device for tensor in weights), torch.device("cpu"))
@@ -106,13 +59,44 @@ class _ScoringModel:
         return scores
 
 
+class _MaskingModel:
+    """Has `score` and `masked(mask)`, and is only ever given masks for all of a user's items."""
+
+    def __init__(self, model: Any, numbering: Numbering) -> None:
+        self._model, self._numbering = model, numbering
+
+    def score(self, users: Tensor, blocked: Tensor | None = None) -> Tensor:
+        if blocked is None or not len(users):
+            return _ScoringModel(self._model, self._numbering).score(users)
+        # One mask cannot hold two sets of nodes for one user, so repeats take further turns.
+        ordered, order = users.sort(stable=True)
+        turns = expand(ordered.unique_consecutive(return_counts=True)[1])[1]
+        scores = torch.empty(len(users), self._numbering.num_items, device=users.device)
+        for turn in range(int(turns.max()) + 1):
+            rows = order[turns == turn]
+            mask = Mask.of(users[rows], torch.full_like(rows, ALL_ITEMS), blocked[rows])
+            with their_code(self._numbering.name):
+                view = self._model.masked(mask)
+            scores[rows] = _ScoringModel(view, self._numbering).score(users[rows])
+        return scores
+
+    def masked(self, mask: Mask) -> Recommender:
+        return MaskedView(self, mask)
+
+    def score_change(self, users: Tensor, items: Tensor, hidden: Tensor) -> Tensor:
+        def ask(users: Tensor, blocked: Tensor) -> tuple[Tensor, Tensor]:
+            return self.score(users, blocked), (blocked >= 0).sum(1)
+
+        return changes_by_scoring(ask, self._numbering.num_items, users, items, hidden)
+
+
 class _FoldedModel(Folded):
     """If it has `score` too, that stands, and a mask adds the change that folding in shows.
 
     If it has `interactions`, a user's history is their row of those, weights and all.
     """
 
-    def __init__(self, graph: Graph, model: Any, numbering: _Numbering) -> None:
+    def __init__(self, graph: Graph, model: Any, numbering: Numbering) -> None:
         super().__init__(graph)
         self._model, self._numbering = model, numbering
         self._own = _ScoringModel(model, numbering) if hasattr(model, "score") else None

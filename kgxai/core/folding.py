@@ -8,13 +8,11 @@ import torch
 from torch import Tensor
 
 from kgxai.core.histories import ReadsHistories
-from kgxai.core.masking import MaskedView
+from kgxai.core.masking import MaskedView, changes_by_scoring
 from kgxai.core.protocols import Recommender
 from kgxai.graphs import ASPECT, DESCRIBED_BY, ITEM, USER, Graph, Mask
 from kgxai.graphs.csr import expand, padded_rows
 from kgxai.graphs.messages import Links
-
-_CELLS = {"cpu": 2**22, "cuda": 2**27}  # scores held at once
 
 
 class Behind:
@@ -88,28 +86,11 @@ class Folded(ReadsHistories):
 
     @torch.no_grad()
     def score_change(self, users: Tensor, items: Tensor, hidden: Tensor) -> Tensor:
-        """A user is folded in once for each distinct mask, however many pairs have it."""
-        pairs, masks, _ = hidden.shape
-        hidden = torch.nn.functional.pad(hidden, (0, 0, 1, 0), value=-1).flatten(0, 1).long()
-        users, items = users.repeat_interleave(masks + 1), items.repeat_interleave(masks + 1)
-        group = users.unique(return_inverse=True)[1]
-        for nodes in hidden.T:
-            group = (group << 32 | nodes + 1).unique(return_inverse=True)[1]
-        group, order = group.sort(stable=True)
-        starts = torch.searchsorted(group, group.unique_consecutive())
-        size = max(1, _CELLS[users.device.type] // self.graph.num_items)
-        scores, cut = hidden.new_zeros(len(group), dtype=torch.float), torch.zeros_like(group)
-        for low in range(0, len(starts), size):
-            rows = order[starts[low : low + size]]
-            kept = self._kept(users[rows], hidden[rows])
-            span = slice(starts[low], starts[low + size] if low + size < len(starts) else None)
-            own, cells = group[span] - low, order[span]
-            scores[cells] = self.fold(users[rows], kept).float()[own, items[cells]]
-            cut[cells] = kept.degrees("head")[own]
-        scores, cut = scores.view(pairs, masks + 1), cut.view(pairs, masks + 1)
-        # Rounding differs from batch to batch, and a mask that removes nothing changes nothing.
-        change = (scores[:, 1:] - scores[:, :1]).nan_to_num(nan=0.0)
-        return change.masked_fill(cut[:, 1:] == cut[:, :1], 0)
+        def ask(users: Tensor, blocked: Tensor) -> tuple[Tensor, Tensor]:
+            kept = self._kept(users, blocked)
+            return self.fold(users, kept), kept.degrees("head")
+
+        return changes_by_scoring(ask, self.graph.num_items, users, items, hidden)
 
     def removed(self, user: Tensor, nodes: Tensor) -> Tensor:
         """Return the past items that these nodes take from one user."""

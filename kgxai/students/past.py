@@ -7,7 +7,6 @@ fitted by least squares, in time and memory that grow with the interactions and 
 
 import time
 from collections.abc import Callable
-from itertools import product
 from typing import ClassVar
 
 import torch
@@ -20,16 +19,15 @@ from kgxai.core.progress import log
 from kgxai.core.protocols import Recommender
 from kgxai.core.ranking import LOWEST, sample_users, scores_of, user_batches
 from kgxai.core.settings import Settings, Width
-from kgxai.core.solving import conjugate_gradient
 from kgxai.core.training import Training
 from kgxai.errors import UsageError
 from kgxai.graphs import Graph
 from kgxai.graphs.messages import Links
 from kgxai.students.answers import filled
+from kgxai.students.latent_fit import LatentFit, least_squares
 
 _POWERS = ((0.0, 0.0), (0.5, 0.5), (0.5, 0.0), (1.0, 0.5))  # (a_k, b_k)
-_LENGTH_POWERS, _PENALTIES = (0.0, 0.5, 1.0), (0.3, 3.0, 30.0, 300.0)  # γ and λ, tried in turn
-_WHOLE_USERS, _WHOLE_CELLS, _TRIAL_RANK, _HELD_OUT_SHARE, _STEPS = 2048, 2**24, 16, 0.15, 25
+_WHOLE_USERS, _WHOLE_CELLS = 2048, 2**24  # whose scores for every item are held at once
 
 Answers = Callable[[Tensor], Tensor]
 
@@ -50,7 +48,7 @@ class Past(PastItemExplainer, nn.Module):
 
     def __init__(self, graph: Graph, settings: PastSettings) -> None:
         super().__init__(graph)
-        self.settings, self.both, self._everyone = settings, Cooccurrence(graph), self.histories
+        self.settings, self.both, self._training = settings, Cooccurrence(graph), self.histories
         items, dim = graph.num_items, settings.dim
         sizes = {"sources": (items, dim), "targets": (items, dim), "bias": (items,)}
         for name, size in (sizes | {"mix": (len(_POWERS),), "length_power": ()}).items():
@@ -85,7 +83,7 @@ class Past(PastItemExplainer, nn.Module):
 
     def _times_counts(self, vectors: Tensor) -> Tensor:
         """Return G·vectors, without G's diagonal."""
-        links = self._everyone
+        links = self._training
         there_and_back = links.send(links.send(vectors, links.values, "head"), links.values, "tail")
         return there_and_back - links.degrees("tail")[:, None] * vectors
 
@@ -94,7 +92,7 @@ class Past(PastItemExplainer, nn.Module):
         (sources, targets), dense = self._scales(), past.dense().T
         by_power = {a: sources[:, k, None] for k, (a, _) in enumerate(_POWERS)}
         # The step through the users holds [users, rows] numbers.
-        size = max(1, _WHOLE_CELLS // self._everyone.shape[0])
+        size = max(1, _WHOLE_CELLS // self._training.shape[0])
         sums = {
             a: torch.cat([self._times_counts(part) for part in (dense * scale).split(size, 1)], 1).T
             for a, scale in by_power.items()
@@ -111,7 +109,7 @@ class Past(PastItemExplainer, nn.Module):
     @torch.no_grad()
     def _fit(self, name: str, ask: Answers, taught: bool) -> Training:
         began, graph = time.perf_counter(), self.graph
-        users, whole = self._sample(ask)
+        users, everyone = self._sample(ask)
         past, scores = self.histories.take(users), self._centred(ask, users)
         weights = _row_weights(scores)
         means = weights.square() @ scores / weights.square().sum()
@@ -124,8 +122,8 @@ class Past(PastItemExplainer, nn.Module):
             found = self._centred(ask, batch)
             return torch.cat([_row_weights(found)[:, None], (found - means) @ targets], 1)
 
-        table = torch.cat(list(map(project, user_batches(graph, whole, "asking the teacher"))))
-        fit = _LatentFit(self.histories.take(whole), table[:, 0], targets)
+        table = torch.cat(list(map(project, user_batches(graph, everyone, "asking the teacher"))))
+        fit = LatentFit(self.histories.take(everyone), table[:, 0], targets)
         power, penalty, explained = fit.choose(table[:, 1:])
 
         # The neighbourhood terms are fitted to what lies outside the latent directions.
@@ -134,7 +132,7 @@ class Past(PastItemExplainer, nn.Module):
         usual = torch.einsum("u,uik->ik", weights.square(), local) / weights.square().sum()
         local = ((local - usual) * weights[:, None, None]).permute(2, 0, 1).contiguous()
         local -= local.mean(2, True) + local @ targets @ targets.T
-        self.mix = _least_squares(local.flatten(1).T, scores.flatten()[:, None])[:, 0] * taught
+        self.mix = least_squares(local.flatten(1).T, scores.flatten()[:, None])[:, 0] * taught
 
         sources, sinks = self._scales()
         inside = torch.zeros_like(targets)
@@ -172,58 +170,3 @@ def _row_weights(centred: Tensor) -> Tensor:
     """Every user counts alike, however widely their scores spread."""
     spread = centred.double().square().mean(1).sqrt().float()
     return torch.where(spread > 0, 1 / spread, 0) if spread.any() else torch.ones_like(spread)
-
-
-def _least_squares(inputs: Tensor, wanted: Tensor) -> Tensor:
-    """A slight penalty, the same on each column's own scale, settles collinear inputs."""
-    gram = (inputs.T @ inputs).double()
-    gram.diagonal().mul_(1 + 1e-3).add_(1e-30)
-    return torch.linalg.solve(gram, (inputs.T @ wanted).double()).float()
-
-
-class _LatentFit:
-    """Finds p from the users' scores in the directions q, as p = q·A plus each item's own part."""
-
-    def __init__(self, past: Links, weights: Tensor, targets: Tensor) -> None:
-        self._past, self._targets = past, targets
-        self._weights = weights / weights.square().mean().sqrt().clamp(min=1e-30)
-        self._lengths = past.degrees("head").clamp(min=1).float()
-
-    def choose(self, wanted: Tensor) -> tuple[float, float, float | None]:
-        """Return the γ and λ that fit users who are kept out best, and the R² on those."""
-        held = torch.rand(len(wanted)).to(wanted.device) < _HELD_OUT_SHARE
-        if held.sum() < 2 or held.all():
-            return _LENGTH_POWERS[0], _PENALTIES[1], None
-        wanted = wanted[:, :: max(1, wanted.shape[1] // _TRIAL_RANK)]
-        trial, errors = _LatentFit(self._past, self._weights * ~held, self._targets), {}
-        for power, penalty in product(_LENGTH_POWERS, _PENALTIES):
-            sources, offset = trial.solve(wanted, power, penalty)
-            sums = self._past.send(sources, self._past.values, "head")
-            rest = wanted - offset - sums * self._lengths[:, None] ** -power
-            errors[power, penalty] = (rest * self._weights[:, None])[held].square().sum().item()
-        best, total = min(errors, key=errors.__getitem__), (wanted * self._weights[:, None])[held]
-        return *best, 1 - errors[best] / total.square().sum().item() if total.any() else None
-
-    def solve(
-        self, wanted: Tensor, power: float, penalty: float, given: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
-        """Return p and a constant. `given` is what other terms already add to p."""
-        past, weights = self._past, self._weights[:, None]
-        values = (self._weights * self._lengths**-power)[past.heads]
-        wanted = wanted * weights
-        if given is not None:
-            wanted = wanted - past.send(given, values, "head")
-        inputs = torch.cat([past.send(self._targets, values, "head"), weights], 1)
-        shared = _least_squares(inputs, wanted)
-        rest = past.send(wanted - inputs @ shared, values, "tail")
-
-        squares = torch.zeros_like(rest[:, 0]).index_add_(0, past.tails, values.square())
-        penalty *= values.square().mean().item()
-        scale = (squares + penalty).clamp(min=1e-30).rsqrt()[:, None]
-
-        def times(x: Tensor) -> Tensor:
-            sums = past.send(past.send(x * scale, values, "head"), values, "tail")
-            return (sums + penalty * x * scale) * scale
-
-        own = conjugate_gradient(times, rest * scale, _STEPS, 0) * scale
-        return self._targets @ shared[:-1] + own, shared[-1]
