@@ -15,6 +15,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from kgxai.core.folding import Folded
 from kgxai.core.protocols import Maskable, Recommender
 from kgxai.core.ranking import LOWEST, sample_users, scores_of, top_items
 from kgxai.graphs import ALL_ITEMS, ITEM, Mask
@@ -55,8 +56,8 @@ class TeacherContract:
             "fix its seed, or load it from a file"
         )
 
-    def test_if_it_can_be_masked_its_history_matters(self) -> None:
-        if isinstance(self._model, Maskable):
+    def test_if_it_scores_histories_they_matter(self) -> None:
+        if isinstance(self._model, Folded):
             assert not self._near(self._masked(ALL_ITEMS), self._scores), (
                 "its scores stay the same when past items are removed; "
                 "`score_histories` has to use the histories that it is given"

@@ -13,6 +13,13 @@ settings.register_profile("quick", max_examples=40, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+@pytest.fixture(autouse=True)
+def state(tmp_path_factory, monkeypatch):
+    """Keep the permissions to import a teacher out of the developer's own state folder."""
+    folder = tmp_path_factory.getbasetemp() / "state"
+    monkeypatch.setattr("kgxai.workflows.foreign.user_state_path", lambda name: folder)
+
+
 @pytest.fixture
 def threads():
     """Set the thread count for one test."""

@@ -6,7 +6,8 @@ import torch
 from kgxai.core.protocols import Explainer, Maskable, Recommender
 from kgxai.core.ranking import top_items
 from kgxai.graphs import ALL_ITEMS, ASPECT, ITEM, Mask
-from kgxai.workflows.pairing import MASKABLE
+from kgxai.testing import check_teacher
+from kgxai.workflows.pairing import EXPLAINING, MASKABLE
 from kgxai.workflows.registry import DEFAULT_PAIRS, EXPLAINERS, TEACHERS, entry_of
 
 USERS = torch.tensor([7, 0, 200, 7, 299])
@@ -18,7 +19,7 @@ def model(request, zoo):
     return zoo.teacher(name) if name in TEACHERS else zoo.explainer(name, DEFAULT_PAIRS[kind][0])
 
 
-def every(ability, kinds=(None, "aspects", "paths")):
+def every(ability, kinds=(None, "aspects", "paths", "items")):
     found = [
         pytest.param((name, kind), id=f"{name}-{kind}")
         for name in (*TEACHERS, *EXPLAINERS)
@@ -34,10 +35,17 @@ def best_pairs(zoo, teacher, top=10):
     return users.repeat_interleave(top), best.flatten()
 
 
-def test_the_teachers_with_a_kind_are_those_that_explain_and_can_be_masked():
+def test_the_registry_knows_which_teachers_explain_and_which_can_be_masked():
     for name in TEACHERS:
         model = entry_of(name).model_class(entry_of(name).kind)
-        assert issubclass(model, Maskable) == issubclass(model, Explainer) == (name in MASKABLE)
+        assert issubclass(model, Maskable) == (name in MASKABLE)
+        assert issubclass(model, Explainer) == (name in EXPLAINING)
+
+
+@pytest.mark.parametrize("name", TEACHERS)
+def test_every_teacher_meets_the_contract_that_people_check_their_own_with(zoo, name):
+    zoo.teacher(name)
+    check_teacher(name, zoo.workspace.path)
 
 
 @every(Recommender)
@@ -82,6 +90,20 @@ def test_aspects_are_distinct_and_best_first_however_many_are_asked_for(model, z
     assert model.explain(users[:0], items[:0], 3).nodes.shape == (0, 3)
 
 
+@every(Explainer, ["items"])
+def test_past_items_are_the_users_own_and_distinct_and_best_first(model, zoo):
+    users, items = best_pairs(zoo, "ease")
+    reasons = model.explain(users, items, 50)
+
+    assert reasons.present[:, 0].float().mean() > 0.9
+    assert (reasons.shares.diff() <= 0).all()
+    torch.testing.assert_close(reasons.shares.sum(1), reasons.present[:, 0].float())
+    for user, nodes in zip(users.split(1), reasons.nodes - zoo.graph.start[ITEM], strict=True):
+        named = nodes[nodes >= 0].tolist()
+        assert len(set(named) & set(zoo.graph.history(user)[1].tolist())) == len(named)
+    assert model.explain(users[:0], items[:0], 3).nodes.shape == (0, 3)
+
+
 @every(Explainer)
 def test_a_pairs_best_reason_does_not_depend_on_the_other_pairs(model, zoo):
     users, items = best_pairs(zoo, "transe", top=3)
@@ -105,7 +127,8 @@ def test_an_items_mask_gives_it_the_score_that_it_has_when_all_items_are_masked(
     before, rows = model.score(users), torch.arange(len(users))
     items = top_items(before, zoo.dataset.seen(users), 4)[:, -1]
     # Every node stands twice, as it may in a union of masks.
-    nodes = model.explain(users, items, 2).interior.flatten(1).repeat(1, 2)
+    explainer = model if isinstance(model, Explainer) else zoo.explainer("similar", "ease")
+    nodes = explainer.explain(users, items, 2).interior.flatten(1).repeat(1, 2)
     for_item = model.masked(Mask.of(users, items, nodes)).score(users)
     for_user = model.masked(Mask.of(users, torch.full_like(users, ALL_ITEMS), nodes)).score(users)
 
