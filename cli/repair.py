@@ -13,13 +13,14 @@ _NAMED = 3
 
 
 def show_repair(result: "Repair") -> None:
-    from kgxai.workflows.wording import called, inner_nodes
+    from kgxai.workflows.wording import LEADS_TO, called, inner_nodes
 
     say(f"User {result.user} does not want {labelled(result.name, result.item)}.", bold=True)
     for reason in result.masked:
         hidden = [called(node) for node in inner_nodes(reason) if node in result.masked_nodes]
         say(f"  Masked: {' and '.join(hidden)}")
-        say(f"          {reason.text}")
+        if getattr(reason, "relations", [""])[-1] != LEADS_TO:  # which would only repeat it
+            say(f"          {reason.text}")
     if set(result.removed) - set(result.masked_nodes):
         some = ", ".join(map(called, result.removed[:_NAMED]))
         more = f" and {len(result.removed) - _NAMED:,} more" * (len(result.removed) > _NAMED)

@@ -1,10 +1,14 @@
 """The docs against the product."""
 
 import re
+import shlex
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
+import kgxai
 from kgxai.cli import feedback, main
 from kgxai.data.build import BuildSettings
 from kgxai.workflows.registry import MODELS
@@ -48,3 +52,21 @@ def test_the_demo_tells_the_whole_story(tmp_path, monkeypatch):
     for part in ("hidden taste", "Because you", "nGLD", "does not want", "It falls", "before"):
         assert part in story
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_guide_ends_with_named_reasons_and_a_repair(real_data, tmp_path, monkeypatch):
+    shutil.copytree(real_data / "ml-100k-recbole", tmp_path / "ml-100k-recbole")  # no download
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    printed = ""
+    for kind, block in re.findall(r"```(\w+)\n(.*?)```", text("docs/guide.md"), re.DOTALL):
+        if kind == "python":
+            Path("movies.py").write_text(block)
+        elif kind == "sh":
+            results = [run(*shlex.split(line)[1:]) for line in block.splitlines()]
+            assert [result.exit_code for result in results] == [0] * len(results)
+            printed = "".join(result.stdout for result in results)
+        else:
+            assert set(block.splitlines()) <= set(printed.splitlines())
+    assert "Because you watched Star Wars" in printed
+    assert "294" not in [row.item for row in kgxai.recommend("4", top=10)]

@@ -42,7 +42,7 @@ class Estimated:
     def score(self, users: Tensor, blocked: Tensor | None = None) -> Tensor:
         """Unlisted items get scores below the listed ones, so that an item has room to fall."""
         rows = torch.full((len(users), self._graph.num_items), LOWEST, device=users.device)
-        for number, (user, row) in enumerate(zip(users.split(1), rows, strict=True)):
+        for number, (user, row) in enumerate(zip(users[:, None], rows, strict=True)):
             places = self._places(user)
             row[places.order] = row.new_tensor(places.theirs)
             if blocked is not None and (blocked[number] >= 0).any():
@@ -56,7 +56,7 @@ class Estimated:
 
     def score_change(self, users: Tensor, items: Tensor, hidden: Tensor) -> Tensor:
         change = torch.zeros(hidden.shape[:2], device=users.device)
-        for user in users.unique().split(1):
+        for user in users.unique()[:, None]:
             places, rows = self._places(user), (users == user).nonzero()[:, 0]
             at = torch.full((self._graph.num_items,), len(places.order), device=users.device)
             at[places.order] = torch.arange(len(places.order), device=users.device)

@@ -25,7 +25,7 @@ from kgxai.workflows.pairing import (
     check_graph,
     check_teacher,
     default_names,
-    shared_kind,
+    kind_given,
 )
 from kgxai.workflows.registry import (
     STUDENTS,
@@ -75,8 +75,7 @@ def _slot(name: str, teacher: str | None, kind: Kind | None = None) -> _Slot:
     if entry.role == "teacher":
         return _Slot(name, None, entry.kind)
     alone = entry.role == "reference" or name.endswith(VANILLA)
-    kind = entry.kind or kind or shared_kind(teacher, [])
-    return _Slot(name, None if alone else teacher, kind if kind in entry.classes else "paths")
+    return _Slot(name, None if alone else teacher, kind_given(name, teacher, kind))
 
 
 class Models:

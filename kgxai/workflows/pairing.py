@@ -46,6 +46,13 @@ def shared_kind(teacher: str | None, explainers: Iterable[str]) -> Kind:
     return next(filter(None, kinds), "paths")
 
 
+def kind_given(explainer: str, teacher: str | None, wanted: Kind | None = None) -> Kind:
+    """Return the kind of an explainer's reasons. One that lacks the kind wanted gives paths."""
+    entry = entry_of(explainer)
+    kind = entry.kind or wanted or shared_kind(teacher, [])
+    return kind if kind in entry.classes else "paths"
+
+
 def check_graph(graph: Graph, name: str, kind: Kind | None) -> None:
     if kind == "paths" and not graph.metapaths:
         raise UsageError(

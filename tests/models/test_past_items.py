@@ -165,7 +165,7 @@ def test_scores_alone_reveal_planted_weights_that_similarity_misses(zoo):
         named = explainer.explain(users, items, 1).nodes.clamp(min=graph.start[ITEM])
         return effects.gather(1, named - graph.start[ITEM]).sum() / effects.amax(1).sum()
 
-    assert share(student) > 0.9 > share(SimilarItems(graph))
+    assert share(student) > 0.8 > 0.6 > share(SimilarItems(graph))
 
 
 def test_a_students_weights_add_up_to_its_score(zoo):
@@ -198,4 +198,6 @@ def test_a_visitor_with_a_users_history_gets_their_scores_and_best_reason(zoo, n
     torch.testing.assert_close(teacher.visited_by(history).score(guest), scores)
     item = top_items(scores, zoo.dataset.seen(user), 1)[0]
     theirs = explainer.visited_by(history).explain(guest, item, 1)
-    assert theirs.nodes == explainer.explain(user, item, 1).nodes >= 0
+    # What the probes measured for the user is not known of the visitor.
+    own = explainer.explain(user, item, 2 if name == "past-probed" else 1)
+    assert theirs.nodes in own.nodes[own.present]

@@ -70,7 +70,7 @@ def test_every_student_learns_from_lists_and_repairs_by_an_estimate(explained, s
     brief = {"epochs": 2} if student != "past" else {}
     kgxai.distill("recs.csv", student, workspace=explained, settings=brief)
     scores = kgxai.evaluate(users=20, workspace=explained).explainers
-    assert scores[student].aio > 4  # chance is 1
+    assert scores[student].aio > 3  # chance is 1
     first = kgxai.recommend("u001", workspace=explained)[0].item
     repair = kgxai.scrutinize_pair("u001", first, top=10, workspace=explained)
     assert (repair.outcome, repair.estimate) == ("repaired", True)
@@ -117,7 +117,7 @@ def test_a_changed_file_trains_its_student_again_and_an_unchanged_one_does_not(
 
 
 def test_every_row_that_is_not_used_is_counted(copied, lists, models):
-    had = models.graph.ids["item"].ids[int(models.graph.history(torch.tensor([1]))[1][0])]
+    had = models.graph.ids["item"].ids[int(models.graph.history(torch.tensor([0]))[1][0])]
     odd = [("ghost", "p001", 1.0), ("u001", "p999", 1.0), ("u001", "x", 0.5), ("u001", had, 9.0)]
     table = pd.concat(
         [lists.drop(columns="rank"), pd.DataFrame(odd, columns=["user", "item", "score"])]

@@ -3,33 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cache
-from typing import Any, Literal, cast
+from typing import Literal, cast
 
 from torch import Tensor
 
-from kgxai.baselines.candidates import CAP
 from kgxai.core.folding import Folded
 from kgxai.core.masking import MaskedView
-from kgxai.core.protocols import Maskable, Traceable
+from kgxai.core.protocols import Maskable
 from kgxai.core.ranking import ranks_of, top_items
-from kgxai.core.reasons import PathReasons
 from kgxai.errors import unknown
 from kgxai.graphs import ITEM, Node
 from kgxai.workflows.feedback.steering import Ranking, Steering
 from kgxai.workflows.feedback.store import SCOPES, Dislike, FeedbackStore, Scope
 from kgxai.workflows.lookup import check_positive, user_row
 from kgxai.workflows.models import Models, Teacher, WorkspacePath
-from kgxai.workflows.pairing import check_maskable
+from kgxai.workflows.pairing import check_maskable, kind_given
 from kgxai.workflows.registry import DEFAULT_PAIRS, DEFAULT_WORKSPACE, entry_of, is_foreign
 from kgxai.workflows.repair.goal import Fix, Goal
-from kgxai.workflows.repair.merging import merged
-from kgxai.workflows.repair.nodes import fix_aspects, fix_past_items, fix_path_nodes
-from kgxai.workflows.repair.paths import fix_paths
+from kgxai.workflows.repair.search import find_fix
 from kgxai.workflows.wording import Reason, Wording
 
 Outcome = Literal["repaired", "hidden", "no_small_set", "not_recommended", "already_disliked"]
-_CREDITED = 100  # of the explainer's reasons
 
 
 @dataclass(frozen=True)
@@ -94,32 +88,15 @@ class Repairer:
             check_maskable(teacher, maskable, by, "masked", instead)
         if maskable or self._estimate:
             self._explainer = models.explainer(by, teacher)
+        self._kind = kind_given(by, teacher)
         self.teacher, self._wording = models.steerable(teacher, by), Wording(models.dataset)
 
     def fix(self, goal: Goal) -> Fix | None:
         """Return a smallest set of reasons that meets the goal, if there is one of up to five."""
-        graph, teacher, (name, by) = self.models.graph, self.teacher, self.names
-
-        @cache
-        def credit() -> Any:
-            return self._explainer.explain(goal.user, goal.item, _CREDITED)
-
-        if isinstance(teacher, Traceable):
-            fix = fix_paths(teacher, goal, credit)
-            return fix and merged(graph, goal, fix)
-        if not isinstance(teacher, Maskable):
+        if not isinstance(self.teacher, Maskable):
             return None
-        if "aspects" in (entry_of(name).kind, entry_of(by).kind):
-            return fix_aspects(graph, teacher, goal, credit)
-        if isinstance(credit(), PathReasons):
-            return fix_path_nodes(graph, teacher, goal, credit())
-        if (fix := fix_past_items(graph, teacher, goal, credit)) or self._estimate:
-            return fix
-        # One fact, such as a genre, can stand for more past items than five.
-        if graph.metapaths and (graph.num_triples or graph.has_mentions):
-            paths: Any = self.models.explainer("raw", name, "paths")
-            return fix_path_nodes(graph, teacher, goal, paths.explain(goal.user, goal.item, CAP))
-        return None
+        widen = entry_of(self.names[0]).kind == "items" and not self._estimate
+        return find_fix(self.models.graph, self.teacher, self._explainer, self._kind, goal, widen)
 
     def repair(
         self,
