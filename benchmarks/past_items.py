@@ -28,6 +28,11 @@ def als() -> object:
     return implicit.als.AlternatingLeastSquares(64, 30.0, random_state=0)
 
 
+def weighted() -> object:
+    """With a confidence above 1, ALS is no longer linear in the history."""
+    return implicit.als.AlternatingLeastSquares(64, 30.0, alpha=10.0, random_state=0)
+
+
 def bpr() -> object:
     return implicit.bpr.BayesianPersonalizedRanking(64, num_threads=1, random_state=0)
 
@@ -36,7 +41,7 @@ def knn() -> object:
     return implicit.nearest_neighbours.CosineRecommender(100)
 
 
-_TEACHERS = {"als": als, "bpr": bpr, "knn": knn, "ease": "ease", "mf": "mf"}
+_TEACHERS = {"als": als, "weighted": weighted, "bpr": bpr, "knn": knn, "ease": "ease", "mf": "mf"}
 
 
 def reasons(teacher: object, workspace: Path, users: int) -> list[str]:

@@ -5,6 +5,7 @@ and a small network learns from them how the true effect departs from the studen
 a teacher leans less on an item that the rest of the history already predicts.
 """
 
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import ClassVar
@@ -119,7 +120,8 @@ class ProbedPast(PastItemExplainer, nn.Module):
         return edges, self.losses[users[pair], place[pair], probe] / self.unit
 
     def distill(self, teacher: Recommender, queries: Queries) -> Training:
-        settings, users = self.settings, self.settings.draw_users(self.graph)
+        began, settings = time.perf_counter(), self.settings
+        users = settings.draw_users(self.graph)
         for batch in user_batches(self.graph, users):
             self.probed[batch] = best_items(self.graph, teacher, batch, settings.top)[1].int()
         users = users[self.probed[users, 0] >= 0]
@@ -131,7 +133,7 @@ class ProbedPast(PastItemExplainer, nn.Module):
             examples = [self._ask(b, queries, columns, share) for b in track(batches, "probing")]
             name = f"the student on round {number} of its probes"
             trainings.append(self._learn(name, torch.cat(examples)))
-        return replace(trainings[-1], seconds=sum(training.seconds for training in trainings))
+        return replace(trainings[-1], seconds=time.perf_counter() - began)
 
     @torch.no_grad()
     def _ask(self, users: Tensor, queries: Queries, columns: Tensor, share: float) -> Tensor:

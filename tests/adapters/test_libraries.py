@@ -116,7 +116,7 @@ def test_held_out_rows_that_a_model_was_trained_on_are_reported_and_never_hits(o
     data = TrainingData.of(opened.graph)
     users, items = opened.dataset.held_out["test"].of(torch.arange(300))
     matrix = data.interactions.tolil()
-    matrix[users.numpy(), items.numpy()] = 1
+    matrix[users.tolist(), items.tolist()] = 1
     wrapped = from_implicit(fitted("als", matrix.tocsr()), matrix, data.user_ids, data.item_ids)
     notes = kgxai.distill(wrapped, workspace=opened.workspace.path).notes
     assert f"trained on {len(users):,} interactions that are held out" in notes[0]
