@@ -4,7 +4,8 @@
 
 The rules were developed on half of the products. The samples are drawn from the other half: the
 mentions with the lowest hashes. extractor-labels.tsv holds a language model's verdict on each, by
-the criteria in docs/reviews.md. After a change of rules, change SALT and label what --show prints.
+the criteria in docs/reviews.md. After a change of rules, label what --show prints. If the samples
+prompted the change, first change SALT, to draw new ones.
 """
 
 import argparse

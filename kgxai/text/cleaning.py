@@ -4,10 +4,13 @@ import html
 import re
 import unicodedata
 from collections.abc import Iterator
+from html.entities import html5
 
 # The parser's memory grows with the length of a text, so long reviews go to it in pieces.
 LONGEST_PIECE = 5000
 
+# A name needs its semicolon, or "salt&notes" would become "salt¬es". Some shops escape twice.
+_ENTITY = re.compile(r"&(?:amp;)*(#\d{1,7};?|#[xX][0-9a-fA-F]{1,6};?|\w{1,32};)")
 _CODE = re.compile(r"<(script|style)\b.{0,5000}?</\1>|\[\[[A-Z]+ID:\w+\]\]", re.DOTALL | re.I)
 _BREAK = re.compile(r"</?(?:br|p|div|li|ul|ol|tr|h\d)\b[^<>]{0,500}>", re.I)
 _TAG = re.compile(r"</?[a-z][a-z0-9]*(?:\s[^<>=]{0,50}=[^<>]{0,1000})?\s?/?>", re.I)
@@ -47,8 +50,7 @@ def clean(text: str) -> str:
     >>> clean("It&#39;s <b>good</b>.The end<br />Buy it")
     "It's good. The end. Buy it"
     """
-    # Twice, as some shops escape text that was escaped already.
-    text = unicodedata.normalize("NFKC", html.unescape(html.unescape(text))).translate(_QUOTES)
+    text = unicodedata.normalize("NFKC", _ENTITY.sub(_decode, text)).translate(_QUOTES)
     text = _REPEATED_MARK.sub(r"\1\1\1", _UNPRINTABLE.sub("", text))
     text = _TAG.sub("", _BREAK.sub("\n", _CODE.sub(" ", text)))
     text = "\n".join(" ".join(line.split()) for line in text.splitlines() if line.strip())
@@ -56,6 +58,11 @@ def clean(text: str) -> str:
     text = " ".join(_NO_SPACE.sub(" ", _RUN_TOGETHER.sub(" ", text)).split())
     # The tagger takes words in capitals for names.
     return text.lower() if text.isupper() or text.istitle() else text
+
+
+def _decode(entity: re.Match[str]) -> str:
+    name = entity[1]
+    return html.unescape(f"&{name}") if name.startswith("#") else html5.get(name, f"&{name}")
 
 
 def has_words(text: str) -> bool:

@@ -1,6 +1,6 @@
 """English words that judge a product, and words too general to be an aspect.
 
-No list is about one kind of product. A word whose sign depends on the product (warm, thin, loud)
+The lists serve many kinds of product. A word whose sign depends on the product (warm, thin, loud)
 has no sign here, and counts only in phrases such as "too loud" and "loud enough".
 """
 
@@ -17,7 +17,8 @@ _PRAISE = word_set(
     portable practical precise prompt quick readable reasonable reliable responsive robust roomy
     rugged seamless secure sleek smooth snug solid spacious spectacular speedy stable stellar
     straightforward stunning sturdy stylish tasty unbeatable unobtrusive versatile vibrant vivid
-    worth worthwhile"""
+    worth worthwhile attentive believable courteous immaculate insightful interesting juicy
+    knowledgeable memorable polite spotless suspenseful witty"""
 )
 _BLAME = word_set(
     """awkward bland blurry brittle buggy bulky cheesy chintzy clumsy clunky confusing crooked
@@ -25,16 +26,21 @@ _BLAME = word_set(
     inconsistent inconvenient itchy lackluster leaky lifeless loose mediocre misleading muddy
     muffled noisy overpriced pointless pricey pricy rusty scratchy shoddy shrill slippery sloppy
     slow sluggish soggy stale subpar tacky tedious tinny tricky underwhelming uneven unreadable
-    unreliable unresponsive unusable wobbly"""
+    unreliable unresponsive unusable wobbly bumpy cliched clichéd dingy expensive filthy flavorless
+    forgettable greasy implausible inattentive inedible intrusive laggy moldy predictable rancid
+    repetitive smelly tasteless trite unfriendly unhelpful uninteresting unprofessional
+    unwatchable"""
 )
-# These have a sign in VADER, but in a review they mostly describe, or tell of a person's mood.
+# These have a sign in VADER, but in a review they mostly describe, as in "a tragic ending", or tell
+# of a person's mood.
 _NO_SIGN = word_set(
     """active afraid aggressive amazed bold bright clean confident crazy critical curious dead
     dedicated dirty disappointed distorted dynamic excited fake favorite festive fit free funny
     gentle glad grand grateful happy harmonic healthy honest hopeful huge impressed innocent
-    interested interesting like lucky mad natural negative optimistic original pleased popular
-    positive proud ready recommend sad safe satisfied scared sick sorry special super sure thankful
-    tired true unhappy upset violent welcome wicked wise worried wrong"""
+    interested like lucky mad natural negative optimistic original pleased popular positive proud
+    ready recommend sad safe satisfied scared sick sorry special super sure thankful tired true
+    unhappy upset violent welcome wicked wise worried wrong angry brutal cruel deadly doubt evil
+    lose frightening guilty heartbreaking lonely scary sinister terrifying tragic"""
 )
 _LEAST_VALENCE = 1.5  # On VADER's scale of -4 to 4. Weaker words are seldom judgements.
 
@@ -43,6 +49,15 @@ def _signs(up: str, down: str) -> dict[str, int]:
     return dict.fromkeys(up.split(), 1) | dict.fromkeys(down.split(), -1)
 
 
+# The parser often takes these for verbs, as if "the story is gripping" told of an action.
+PARTICIPLES = _signs(
+    """amazing appealing captivating charming compelling convincing engaging engrossing entertaining
+    exciting fascinating flattering gripping inspiring inviting pleasing refreshing relaxing
+    riveting satisfying stunning thrilling welcoming""",
+    """annoying appalling boring confusing depressing disappointing disgusting distracting
+    frustrating infuriating irritating misleading underwhelming unconvincing unflattering cramped
+    contrived damaged outdated overcooked overpriced overrated undercooked""",
+)
 # "High" praises quality and blames a price: the sign is the amount's times the measure's.
 _AMOUNTS = _signs("high steep hefty", "low minimal")
 _MEASURES = _signs(
@@ -51,6 +66,12 @@ _MEASURES = _signs(
 )
 _DURATIONS = _signs("long", "short")
 _SPANS = _signs("life lifespan", "wait")
+# A dirty room is a fault, where a dirty sound or joke may be the point.
+_STATES = _signs("clean fresh", "dirty stained")
+_KEPT_CLEAN = word_set(
+    """room bathroom toilet shower kitchen hotel apartment restaurant pool floor carpet bed sheet
+    towel table plate food bread fish salad fruit vegetable ingredient"""
+)
 _PRICES = word_set("price cost shipping")
 # As a modifier these are as often a name or a kind as a judgement: "solid wood", "fine print".
 ONLY_AS_PREDICATE = word_set(
@@ -80,9 +101,13 @@ IMPLIED_ASPECTS = {verb: verb for verb in ("sound", "look", "feel", "taste", "sm
 }
 LIKING = _signs("love like enjoy adore appreciate", "hate dislike")
 MOODS = _signs(
-    "happy pleased impressed satisfied thrilled delighted", "disappointed unhappy dissatisfied"
+    "happy happier pleased impressed satisfied thrilled delighted",
+    "disappointed unhappy dissatisfied",
 )
-FAILING = word_set("break fail suck stink die leak malfunction rattle wobble crack rust crash")
+FAILING = word_set(
+    """break fail suck stink die leak malfunction rattle wobble crack rust crash freeze fray
+    shrink"""
+)
 TROUBLES = word_set("problem issue trouble complaint")
 FAULTS = word_set("noise hum hiss buzz static lag glare odor leak rattle wobble aftertaste")
 
@@ -104,6 +129,19 @@ GENERIC = word_set(
 COMPOUND_ENDS = word_set(
     "life time level range feature option selection experience quality service"
 )
+# The lemmatiser cuts an s from singulars, and from plurals that have no singular in that sense.
+KEEPS_S = word_set(
+    """lens atlas thermos canvas bias alias gas iris chassis series species news cosmos bus plus
+    bonus chorus focus status octopus cactus asparagus hummus citrus tennis clothes jeans pants
+    shorts trousers leggings tights pajamas pyjamas overalls scissors pliers tweezers tongs
+    binoculars goggles sunglasses eyeglasses electronics graphics acoustics ergonomics aesthetics
+    optics physics lyrics fries"""
+)
+SINGULARS = (
+    {f"{noun}es": noun for noun in KEEPS_S}
+    | {noun: noun for noun in KEEPS_S}
+    | {"lense": "lens", "bases": "base", "leaves": "leaf", "axes": "axe"}
+)
 
 
 @cache
@@ -115,7 +153,9 @@ def _polarities() -> dict[str, int]:
         for word, valence in SentimentIntensityAnalyzer().lexicon.items()
         if abs(valence) >= _LEAST_VALENCE and word not in _NO_SIGN
     }
-    return strong | dict.fromkeys(_PRAISE, 1) | dict.fromkeys(_BLAME, -1) | {"cool": 1}
+    return (
+        strong | dict.fromkeys(_PRAISE, 1) | dict.fromkeys(_BLAME, -1) | PARTICIPLES | {"cool": 1}
+    )
 
 
 def polarity(adjective: str, noun: str) -> int:
@@ -124,6 +164,8 @@ def polarity(adjective: str, noun: str) -> int:
         return _AMOUNTS[adjective] * _MEASURES.get(noun, 0)
     if adjective in _DURATIONS:
         return _DURATIONS[adjective] * _SPANS.get(noun, 0)
+    if adjective in _STATES:
+        return _STATES[adjective] if noun in _KEPT_CLEAN else 0
     if adjective in ("cheap", "right") and noun in _PRICES:
         return 1
     return _polarities().get(adjective, 0)

@@ -7,17 +7,27 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from kgxai.text import lexicon
+from kgxai.text.cleaning import word_set
 from kgxai.text.scope import (
     children,
     denies,
     first_conjunct,
     has_child,
+    idiom_before,
     is_modal,
     is_negated,
     is_stated,
+    is_verb,
     subject,
 )
-from kgxai.text.targets import is_described, modified_noun, name_of, nouns_at, subjects_of
+from kgxai.text.targets import (
+    is_described,
+    modified_noun,
+    name_of,
+    nouns_at,
+    objects_of,
+    subjects_of,
+)
 
 if TYPE_CHECKING:
     from spacy.tokens import Doc, Token
@@ -39,9 +49,10 @@ class _Opinion(NamedTuple):
     words: str
 
 
-_LINKING = ("be", "seem", "appear", "sound", "look", "feel", "taste", "smell", "remain", "stay")
+_LINKING = word_set("be seem appear sound look feel taste smell remain stay become get")
 # In tokens. A longer sentence is a list or lacks its stops, and its parse is noise.
 _LONGEST_SENTENCE = 200
+_SIZES = ("small", "large", "big")
 _LITTLE = ("less", "little", "reduced")
 
 
@@ -57,7 +68,8 @@ def find_mentions(review: "Doc") -> Iterator[Mention]:
 
 
 def _opinions(word: "Token") -> Iterator[_Opinion]:
-    if word.pos_ == "ADJ" or word.dep_ in ("acomp", "amod") or _is_enough(word):
+    describes = word.pos_ == "ADJ" or word.dep_ in ("acomp", "amod")
+    if describes or _is_enough(word) or _is_participle(word):
         yield from _modifier(word)
         yield from _predicate(word)
     if word.lower_ in lexicon.MANNER:
@@ -81,7 +93,8 @@ def _modifier(adjective: "Token") -> Iterator[_Opinion]:
     """As in "It has a great sound"."""
     noun = modified_noun(adjective)
     # "A better case" is nearly always some other product.
-    if noun is None or _is_comparative(adjective) or not is_described(noun):
+    compares = _is_comparative(adjective) or has_child(adjective, "least")
+    if noun is None or compares or not is_described(noun):
         return
     text, name = adjective.lower_, noun.lemma_.lower()
     if text in lexicon.SPEEDS and name not in lexicon.SERVICES:
@@ -100,21 +113,36 @@ def _predicate(adjective: "Token") -> Iterator[_Opinion]:
     # In "is long enough" the parser may hang either word on the other.
     first = first.head if first.head.lower_ == "enough" else first
     verb = first.head
-    if first.dep_ in ("ccomp", "oprd") and verb.lemma_ == "find":
+    idiom = idiom_before(first)
+    if idiom and idiom.start and modified_noun(first) is None:
+        verb = first.doc[idiom.start - 1]
+        targets = subjects_of(verb) if verb.lemma_ in _LINKING else []
+    elif _is_participle(first) and children(first, "aux", "auxpass"):
+        verb, targets = first, subjects_of(first)
+    elif first.dep_ == "conj" and _is_participle(verb):
+        targets = [] if children(first, "nsubj") else subjects_of(verb)
+    elif first.dep_ in ("ccomp", "oprd") and verb.lemma_ in ("find", "call", "consider"):
         holders = children(first, "nsubj") or children(verb, "dobj")
         targets = [noun for holder in holders for noun in nouns_at(holder)]
-    elif first.dep_ in ("acomp", "oprd", "conj") and verb.lemma_.lower() in _LINKING:
+    elif _is_complement(first) and verb.lemma_.lower() in _LINKING:
         targets = [] if children(first, "nsubj") else subjects_of(verb)
     else:
         return
+    beside = [adjective.head] if adjective.dep_ == "conj" else children(adjective, "conj")
+    denied = [word for word in (adjective, *beside) if is_negated(word)]
     for target in targets:
-        yield from _judge(adjective, verb, target)
+        # "Neither good nor bad" gives no verdict.
+        if not {1, -1} <= {_polarity(word, target) for word in denied}:
+            yield from _judge(adjective, verb, target)
 
 
 def _judge(adjective: "Token", verb: "Token", target: "Token") -> Iterator[_Opinion]:
     text = adjective.lower_
     comparative = _is_comparative(adjective)
     sign = _polarity(adjective, target)
+    if idiom_before(adjective):
+        yield from _stated(adjective, target, sign, text)
+        return
     if has_child(adjective, "less", "least"):
         sign, text = -sign, f"less {text}"
     elif has_child(adjective, "more"):
@@ -165,8 +193,14 @@ def _manner(adverb: "Token") -> Iterator[_Opinion]:
 
 def _mood(adjective: "Token") -> Iterator[_Opinion]:
     """As in "I am pleased with the finish"."""
-    for target in _objects(adjective, "with", "by", "in"):
-        yield from _stated(adjective, target, lexicon.MOODS[adjective.lower_], adjective.lower_)
+    text, sign = adjective.lower_, lexicon.MOODS[adjective.lower_]
+    verb = adjective if is_verb(adjective) else adjective.head
+    for target in objects_of(adjective, "with", "by", "in"):
+        if idiom_before(adjective) or not _is_comparative(adjective):
+            yield from _stated(adjective, target, sign, text)
+        elif denies(verb) and has_child(verb, "could") and not has_child(adjective, "less"):
+            more = "more " if has_child(adjective, "more") else ""
+            yield _Opinion(target, sign, f"could not be {more}{text}")
 
 
 def _verb(verb: "Token") -> Iterator[_Opinion]:
@@ -186,15 +220,23 @@ def _verb(verb: "Token") -> Iterator[_Opinion]:
         for target in objects:
             yield from _stated(verb, target, -1, "lacking")
     elif lemma in lexicon.FAILING and not children(verb, "dobj") and not _is_phrasal(verb):
-        for target in subjects_of(verb) if verb.tag_ != "VBG" else []:
+        for target in subjects_of(verb) if verb.tag_ != "VBG" or verb.head.lemma_ == "keep" else []:
             if verb.dep_ != "advcl":
                 yield from _stated(verb, target, -1, verb.lower_)
     elif lemma == "work" and verb.dep_ == "xcomp" and verb.head.lemma_ in ("stop", "quit"):
         for target in subjects_of(verb.head):
             yield from _stated(verb.head, target, -1, "stopped working")
-    elif lemma == "work" and denies(verb) and not children(verb, "advmod", "acomp", "prep"):
+    elif lemma == "work" and is_negated(verb):
+        # "Does not work well" is a manner, and "does not work with my amp" is no verdict.
+        limits = children(verb, "advmod", "acomp", "prep")
+        if all(
+            word.lower_ in ("hardly", "barely", "rarely", "longer", "anymore") for word in limits
+        ):
+            for target in subjects_of(verb):
+                yield from _stated(verb, target, 1, "working")
+    elif lemma == "run" and (sizes := [w for w in verb.rights if w.lower_ in _SIZES]):
         for target in subjects_of(verb):
-            yield from _stated(verb, target, 1, "working")
+            yield from _stated(verb, target, -1, f"runs {sizes[0].lower_}")
 
 
 def _fault(noun: "Token") -> Iterator[_Opinion]:
@@ -204,7 +246,7 @@ def _fault(noun: "Token") -> Iterator[_Opinion]:
         return
     absent = is_negated(noun)
     if lemma in lexicon.TROUBLES:
-        targets = _objects(noun, "with", "about") or _objects(noun.head, "with")
+        targets = objects_of(noun, "with", "about") or objects_of(noun.head, "with")
         if absent or noun.head.lemma_ == "have":
             for target in targets:
                 yield _Opinion(target, 1 if absent else -1, f"no {lemma}" if absent else lemma)
@@ -216,14 +258,12 @@ def _fault(noun: "Token") -> Iterator[_Opinion]:
             yield _Opinion(noun, -1, "some")
 
 
-def _objects(word: "Token", *prepositions: str) -> list["Token"]:
-    links = [link for link in children(word, "prep", "agent") if link.lower_ in prepositions]
-    return [noun for link in links for child in children(link, "pobj") for noun in nouns_at(child)]
-
-
 def _polarity(adjective: "Token", target: "Token") -> int:
     graded = adjective.tag_ in ("JJR", "JJS")
     plain = adjective.lemma_.lower() if graded else adjective.lower_
+    # "An expensive guitar" and "is more expensive" state a fact more often than they complain.
+    if plain == "expensive" and (adjective.dep_ == "amod" or _is_comparative(adjective)):
+        return 0
     noun, compound = name_of(target)
     # A high noise level is high noise.
     measure = compound.split()[0] if compound.endswith(" level") else noun or target.lemma_.lower()
@@ -233,6 +273,17 @@ def _polarity(adjective: "Token", target: "Token") -> int:
 
 def _is_comparative(adjective: "Token") -> bool:
     return adjective.tag_ in ("JJR", "RBR") or has_child(adjective, "more", "less")
+
+
+def _is_complement(adjective: "Token") -> bool:
+    # The parser takes "the best" and "no good" for nouns.
+    as_noun = adjective.dep_ == "attr" and (adjective.tag_ == "JJS" or has_child(adjective, "no"))
+    return as_noun or adjective.dep_ in ("acomp", "oprd", "conj")
+
+
+def _is_participle(word: "Token") -> bool:
+    """As in "The plot is boring", and not "the plot is boring me"."""
+    return word.lower_ in lexicon.PARTICIPLES and not children(word, "dobj", "agent")
 
 
 def _is_enough(adjective: "Token") -> bool:

@@ -21,9 +21,9 @@ _MEASURED = word_set("price value cost")
 
 def name_of(target: "Token") -> tuple[str, str]:
     """Return the singular noun, and the compound that it ends. A generic noun is left empty."""
-    lemma = target.lemma_.lower()
     if is_verb(target):
-        return lexicon.IMPLIED_ASPECTS.get(lemma, ""), ""
+        return lexicon.IMPLIED_ASPECTS.get(target.lemma_.lower(), ""), ""
+    lemma = _singular(target)
     if not _is_word(lemma) or not _is_common(target):
         return "", ""
     before = target.doc[max(0, target.i - 1)]
@@ -31,6 +31,8 @@ def name_of(target: "Token") -> tuple[str, str]:
     # "Sound quality" is so often misread as an adjective and a noun that it needs its own rule.
     joined = joined or (lemma == "quality" and before.lower_ in ("sound", "build"))
     first = before.lower_ if joined and _is_word(before.lower_) else ""
+    if first and lemma in lexicon.COMPOUND_ENDS:
+        first = _singular(before)
     if lemma in lexicon.GENERIC:
         return "", f"{first} {lemma}" if first and lemma in lexicon.COMPOUND_ENDS else ""
     return lemma, f"{first} {lemma}" if first and first != "quality" else ""
@@ -44,6 +46,11 @@ def nouns_at(word: "Token") -> list["Token"]:
     return [noun for noun in listed if _is_common(noun) and _is_at_hand(noun)]
 
 
+def objects_of(word: "Token", *prepositions: str) -> list["Token"]:
+    links = [link for link in children(word, "prep", "agent") if link.lower_ in prepositions]
+    return [noun for link in links for child in children(link, "pobj") for noun in nouns_at(child)]
+
+
 def subjects_of(verb: "Token", holder: "Token | None" = None) -> list["Token"]:
     """Return what a verb tells of. In "it sounds great" that is the verb itself: the sound.
 
@@ -55,6 +62,8 @@ def subjects_of(verb: "Token", holder: "Token | None" = None) -> list["Token"]:
         return [verb] if first_conjunct(holder).dep_ == "ROOT" and is_verb(verb) else []
     if doer.lower_ in _STANDING_IN or doer.lemma_.lower() in ("product", "item", "thing", "unit"):
         return [verb] if is_verb(verb) else []
+    if doer.lower_ in ("none", "neither"):
+        return objects_of(doer, "of")
     # "A good case is hard to find" is about cases at large.
     bare = doer.tag_ == "NNS" and children(doer, "amod") and not children(doer, "det", "poss")
     general = (bare or has_child(doer, "a", "an")) and doer != holder.head
@@ -113,6 +122,10 @@ def is_described(noun: "Token", faults: bool = False) -> bool:
             or (owner.pos_ == "NOUN" and is_described(owner))
         )
     return False
+
+
+def _singular(noun: "Token") -> str:
+    return lexicon.SINGULARS.get(noun.lower_, noun.lemma_.lower())
 
 
 def _is_at_hand(noun: "Token", allowed: tuple[str, ...] = ()) -> bool:

@@ -1,11 +1,15 @@
 """Choosing the aspects from the nouns that reviews judge."""
 
+import re
+
 import pandas as pd
 
-from kgxai.text.lexicon import COMPOUND_ENDS
+from kgxai.text.lexicon import COMPOUND_ENDS, KEEPS_S
 
 # "Power supply" is an aspect of its own, as few supplies are anything else; "guitar string" is not.
 _LEAST_SHARE = 1 / 3
+# The last that fits wins, so that "bases" is "base" where "bas" is a word too.
+_PLURAL_ENDINGS = (("ies$", "y"), ("ves$", "fe"), ("(s|x|ch|sh|o)es$", r"\1"), ("(?<!s)s$", ""))
 
 
 def least_reviews(reviews: int) -> int:
@@ -39,6 +43,12 @@ def count_reviews(found: pd.DataFrame) -> pd.Series:
 def _fold_plurals(names: pd.Series) -> pd.Series:
     """Fold the plurals that the lemmatiser missed, where the corpus has the singular."""
     known = set(names.unique())
-    plurals = [name for name in known if name.endswith("s") and not name.endswith("ss")]
-    singular = {name: name[:-1] for name in plurals if name[:-1] in known}
+    singular = {
+        name: stem
+        for name in known
+        for ending, replacement in _PLURAL_ENDINGS
+        if (stem := re.sub(ending, replacement, name)) != name
+        and stem in known
+        and name.split()[-1] not in KEEPS_S
+    }
     return names.map(lambda name: singular.get(name, name))

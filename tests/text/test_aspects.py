@@ -87,6 +87,13 @@ def test_a_compound_is_an_aspect_where_it_is_usual_or_its_noun_needs_it():
     }
 
 
+def test_a_missed_plural_joins_its_singular_and_other_words_in_s_do_not():
+    folded = {"batteries": "battery", "knives": "knife", "boxes": "box"}
+    nouns = [*folded, *folded.values(), "shorts", "short", "lens", "len", "bass", "bas"]
+    found = pd.DataFrame({"noun": nouns, "compound": ""}).reset_index(names="review")
+    assert name_aspects(found, least=1).tolist() == [folded.get(noun, noun) for noun in nouns]
+
+
 @pytest.mark.parametrize(
     ("texts", "cause"),
     [

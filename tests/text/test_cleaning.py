@@ -12,6 +12,8 @@ from kgxai.text.cleaning import LONGEST_PIECE, clean, is_english, pieces
         ("light,strong...and cheap", "light, strong... and cheap"),
         ("It costs $3.50 at Amazon.com, i.e. 1,200 yen", None),
         ("It is 5&#34; wide &amp;amp; it doesn’t leak", "It is 5\" wide & it doesn't leak"),
+        ("R&B&notes, a&copy and salt&notes; too", None),
+        ("Caf&eacute; &#x26; bar&#39s &amp;copy", "Café & bar's &copy"),
         ("Nice lid<br /><br />Poor handle", "Nice lid. Poor handle"),
         ("The lid is\nvery nice", "The lid is very nice"),
         ('See <a href="http://shop.example/x">this lid</a>', "See this lid"),

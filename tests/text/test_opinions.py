@@ -75,6 +75,33 @@ def test_an_opinion_is_joined_to_its_aspect(found, text, expected):
         ("It makes a loud noise.", "-noise"),
         ("It makes less noise.", "+noise"),
         ("You can't beat the price.", "+price"),
+        ("Neither the strap nor the case is good.", "-strap, -case"),
+        ("Neither of the straps is good.", "-strap"),
+        ("I like neither the color nor the fabric.", "-color, -fabric"),
+        ("The strap is not good, nor is the case sturdy.", "-strap, -case"),
+        ("None of the strings are good.", "-string"),
+        ("None of the strings broke.", "+string"),
+        ("I can't say the sound is good.", "-sound"),
+        ("I wouldn't say the sound is bad.", "+sound"),
+        ("I wouldn't call the strap comfortable.", "-strap"),
+        ("Nobody thinks the sound is good.", "-sound"),
+        ("The strap is hardly comfortable.", "-strap"),
+        ("The app rarely crashes.", "+app"),
+        ("The button no longer works.", "-button"),
+        ("The strap is far from comfortable.", "-strap"),
+        ("It is far from being a good strap.", "-strap"),
+        ("The strap is anything but comfortable.", "-strap"),
+        ("The strap is by no means comfortable.", "-strap"),
+        ("The strap is nowhere near comfortable.", "-strap"),
+        ("The plot is far from boring or predictable.", "+plot"),
+        ("The strap is far from perfect but comfortable.", "-strap, +strap"),
+        ("The sound is less than great.", "-sound"),
+        ("I was less than impressed with the sound.", "-sound"),
+        ("The sound is no good.", "-sound"),
+        ("The sound is not the best.", "-sound"),
+        ("It came without a decent manual.", "-manual"),
+        ("It fails to deliver a good sound.", "-sound"),
+        ("The lid fails to fit properly.", "-lid"),
     ],
 )
 def test_negation_turns_the_sign(found, text, expected):
@@ -127,6 +154,103 @@ def test_degree_and_measure_set_the_sign(found, text, expected):
 )
 def test_what_is_not_a_verdict_on_the_product_is_left_out(found, text):
     assert found(text) == ""
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("The strap is not only comfortable but also durable.", "+strap, +strap"),
+        ("The staff was nothing but helpful.", "+staff"),
+        ("The sound is no less than perfect.", "+sound"),
+        ("The sound is no doubt excellent.", "+sound"),
+        ("I can't believe how good the sound is.", "+sound"),
+        ("I didn't realize the strap was so flimsy.", "-strap"),
+        ("I couldn't be happier with the sound.", "+sound"),
+        ("I couldn't be more disappointed with the sound.", "-sound"),
+        ("It never fails to deliver a great sound.", "+sound"),
+        ("I can't say the strap isn't good.", "+strap"),
+        ("The strap is not uncomfortable.", "+strap"),
+    ],
+)
+def test_a_negative_word_need_not_deny(found, text, expected):
+    assert found(text) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Not all strings are good.",
+        "Not one string was good.",
+        "No strap is perfect.",
+        "No strap is better.",
+        "The strap is neither good nor bad.",
+        "I'm not saying the sound is bad.",
+        "That doesn't mean the sound is bad.",
+        "I don't know how durable the strap is.",
+        "I'm not convinced the strap is durable.",
+        "I have never had such a good meal.",
+        "The sound has never been so good.",
+        "The sound is not far from perfect.",
+        "It is not without noise.",
+    ],
+)
+def test_a_denial_with_no_clear_sign_gives_nothing(found, text):
+    assert found(text) == ""
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("The plot is boring.", "-plot"),
+        ("The plot is not boring.", "+plot"),
+        ("The ending was disappointing.", "-ending"),
+        ("The story is gripping.", "+story"),
+        ("The characters are engaging and believable.", "+character, +character"),
+        ("The film is overrated.", "-film"),
+        ("The ending is tragic.", ""),
+        ("The speaker is annoying the neighbors.", ""),
+        ("The book is well written.", "+book"),
+        ("The room was clean.", "+room"),
+        ("The tone is dirty.", ""),
+        ("The staff were welcoming.", "+staff"),
+        ("The steak was overcooked.", "-steak"),
+        ("The wine is expensive.", "-wine"),
+        ("It is an expensive wine.", ""),
+        ("The dress is flattering.", "+dress"),
+        ("The shirt runs small.", "-shirt"),
+        ("The app keeps crashing.", "-app"),
+        ("The app became slow.", "-app"),
+        ("The menu is confusing.", "-menu"),
+    ],
+)
+def test_films_books_hotels_meals_clothes_and_apps(found, text, expected):
+    assert found(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("singular", "plural"),
+    [
+        ("lens", "lenses"),
+        ("glass", "glasses"),
+        ("battery", "batteries"),
+        ("knife", "knives"),
+        ("leaf", "leaves"),
+        ("bus", "buses"),
+        ("base", "bases"),
+        ("series", "series"),
+        ("thermos", "thermoses"),
+        ("atlas", "atlases"),
+        ("canvas", "canvases"),
+        ("movie", "movies"),
+    ],
+)
+def test_both_numbers_name_one_aspect(found, singular, plural):
+    assert found(f"The {singular} is great.") == found(f"The {plural} are great.") == f"+{singular}"
+
+
+@pytest.mark.parametrize("noun", ["clothes", "shorts", "scissors", "electronics"])
+def test_a_plural_with_no_singular_stays(found, noun):
+    assert found(f"The {noun} are great.") == f"+{noun}"
 
 
 def test_a_mention_keeps_its_words_and_its_own_sentence(parser):
