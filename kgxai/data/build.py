@@ -1,7 +1,6 @@
 """Building the heterograph from a source. Only training data reaches it."""
 
 from collections import defaultdict
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,10 +9,10 @@ import torch
 from kgxai.core.dataset import Dataset
 from kgxai.data.filters import core_members, filter_pairs
 from kgxai.data.mentions import Extractor, training_mentions
-from kgxai.data.pairs import PARTS, TEST, TRAIN, VALID, Pairs, distinct_pairs
+from kgxai.data.pairs import TEST, TRAIN, VALID, Pairs, distinct_pairs
 from kgxai.data.settings import BuildSettings
 from kgxai.data.side import check_overlap, clean_names, clean_triples, entities_of
-from kgxai.data.source import Source
+from kgxai.data.source import PARTS, Source
 from kgxai.data.split import split_pairs
 from kgxai.data.summary import Ledger, Summary
 from kgxai.graphs import (
@@ -44,7 +43,7 @@ def build_dataset(
     settings.check_against(source)
     ledger = Ledger(list(source.dropped), list(source.notes))
     if settings.resplit and "split" in source.interactions:
-        source = replace(source, interactions=source.interactions.drop(columns="split"))
+        source = source.without_split()
         ledger.notes.append("the split that came with the data was ignored, as resplit is set")
     pairs = distinct_pairs(source.interactions, settings.order == "rows", ledger)
     pairs, how = split_pairs(filter_pairs(pairs, settings, ledger), settings, seed)

@@ -11,6 +11,10 @@ import pyarrow.compute as pc
 from kgxai.data import dates
 from kgxai.data.tables import Table
 
+FLAGS = {
+    **dict.fromkeys(["1", "true", "t", "yes", "y"], True),
+    **dict.fromkeys(["0", "false", "f", "no", "n"], False),
+}
 _MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"]
 _GAP = "[ '’\u00a0\u202f]"
 # With M for a point or a comma and O for the other: a number in which M may part thousands or

@@ -1,16 +1,19 @@
 """Epoch times and dates, in any usual spelling, as seconds since 1970 (UTC)."""
 
+import re
 import warnings
 from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from kgxai.data.tables import Table
 
 UNLIKE = "is not a time written like the other rows; use seconds or 2024-01-31 09:30:00"
+_UNKNOWN = "is not a date in a spelling that kgxai knows; use seconds or 2024-01-31 09:30:00+01:00"
 _TOO_MANY_SECONDS = 1e11  # the year 5138
 _SHEET_EPOCH = 25_569  # 1 January 1970, as a spreadsheet counts days
 # Dates that are written as digits alone, from the year 1900 to 2100.
@@ -18,9 +21,37 @@ _DIGITS = {1e4: "%Y%m%d", 1e8: "%Y%m%d%H%M", 1e10: "%Y%m%d%H%M%S"}
 # What spreadsheets and Amazon write and pandas does not guess.
 _DATES = (
     *("%m/%d/%y", "%d/%m/%y", "%d.%m.%y", "%m/%d/%Y", "%d/%m/%Y", "%Y/%m/%d", "%m %d, %Y"),
+    *("%d-%m-%y", "%m-%d-%y", "%d %b %Y", "%b %d %Y", "%a %b %d %Y", "%d.%m.%Y"),
     *("%d-%b-%y", "%d %b %y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%Y-%m-%d", "%Y年%m月%d日"),
 )
-_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", ", %I:%M %p", ", %I:%M:%S %p")
+_CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%I:%M:%S.%f %p")
+_TIMES = ("", *(gap + c + zone for gap in (" ", ", ") for c in _CLOCKS for zone in ("", " %z")))
+_SPELLINGS = ("%a %b %d %H:%M:%S %z %Y", *(date + time for date in _DATES for time in _TIMES))
+# Hours ahead of UTC. The American names are RFC 5322's; IST is missing, as three countries use it.
+# dateutil knows no such names, reads GMT+1 as an hour behind, and takes one cell at a time.
+_ZONES = {
+    **{"UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3},
+    **{"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7},
+    **{"MSK": 3, "SGT": 8, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11},
+}
+# Patterns, and what brings them to a spelling that pandas can parse.
+_TIDYING = (
+    ("[ \u00a0\u202f]{2,}|[\u00a0\u202f]", " "),
+    (r"(\d)(?:st|nd|rd|th)\b", r"\1"),
+    (r"(?i)\b(Sep)t\b\.?|\b([a-z]{3})\.", r"\1\2"),
+    (r" (\d\d?)\.(\d\d)\.(\d\d)\b", r" \1:\2:\3"),  # Oracle
+    (r"^(\d\d?)([A-Za-z]{3})(\d+):", r"\1 \2 \3 "),  # SAS
+    (r"^(\d\d?)([A-Za-z]{3})(\d+)", r"\1 \2 \3"),
+    (r"(:\d\d),(\d+)", r"\1.\2"),
+    (r"(?i)(\d)([AP]M)\b", r"\1 \2"),
+    (r"(\d)(?: \([A-Za-z ]+\)|\[[\w/]+\])$", r"\1"),  # a zone's name after its offset
+    (r"(?:UTC|GMT)([+-])(\d)\b", r"GMT\10\2"),
+    (r"(?:UTC|GMT)([+-]\d\d)$", r"\1:00"),
+    (r"(?:UTC|GMT)([+-])", r"\1"),
+)
+_SHORT_DATE = r"\d\d[/-](?:0\d|1[0-2])[/-](?:[0-2]\d|3[01])(?:\D.*)?"
+# With more values than this, and than the last number has, the first number is not the year.
+_MOST_YEARS = 20
 _MOST_SPELLINGS = 12
 _CHUNK = 500_000
 _ISO = "ISO8601"
@@ -54,6 +85,7 @@ def from_text(table: Table, column: str) -> pd.Series:
             found = pa.array(text).cast(pa.timestamp("us", zone)).cast(pa.int64())
             return pd.Series(found.to_numpy() / 1e6, text.index)
 
+    _require_year_last(table, column)
     # One reading with the month first and one with the day first, each until it meets a misfit.
     readings = np.full((2, len(text)), np.nan)
     fitting = [0, 1]
@@ -67,22 +99,35 @@ def from_text(table: Table, column: str) -> pd.Series:
         if not (left := [order for order in fitting if not gaps[order].any()]):
             best = min(fitting, key=lambda order: gaps[order].sum())
             line = text.index[start + gaps[best].argmax()]
-            table.refuse(pd.Series(True, [line]), column, UNLIKE)
+            table.refuse(
+                pd.Series(True, [line]), column, _UNKNOWN if line == text.index[0] else UNLIKE
+            )
         fitting = left
     if len(fitting) == 2 and (differs := pd.Series(readings[0] != readings[1], text.index)).any():
         table.refuse(differs, column, "could have its day or its month first; write 2024-01-31")
     return pd.Series(readings[fitting[0]], text.index)
 
 
+def _require_year_last(table: Table, column: str) -> None:
+    """Refuse dates such as 24/01/15 that all could begin with the year as well as end with it."""
+    text = table.rows[column]
+    if not re.fullmatch(_SHORT_DATE, text.iloc[0]):
+        return
+    days = pd.Series(text.str[:8].unique())
+    first, last = days.str[:2].nunique(), days.str[6:].nunique()
+    if days.str.fullmatch(_SHORT_DATE).all() and first <= max(last, _MOST_YEARS):
+        fix = "could have its year first or last; write 2024-01-31"
+        table.refuse(pd.Series(True, text.index), column, fix)
+
+
 def _tidied(cells: pd.Series) -> pd.Series:
-    for pattern, plain in (
-        ("[ \u00a0\u202f]{2,}|[\u00a0\u202f]", " "),
-        (r"(\d)(?:st|nd|rd|th)\b", r"\1"),
-        (r"(:\d\d),(\d+)", r"\1.\2"),
-        (r" (?:UTC|GMT)$", "+00:00"),
-    ):
-        cells = cells.str.replace(pattern, plain, regex=True)
-    return cells
+    text = pa.array(cells)
+    for pattern, plain in _TIDYING:
+        text = pc.replace_substring_regex(text, pattern, plain)
+    named = pc.extract_regex(text, rf" (?P<zone>{'|'.join(_ZONES)})\b").drop_null()
+    for zone in named.field("zone").unique().to_pylist():
+        text = pc.replace_substring_regex(text, rf" {zone}\b", f" {_ZONES[zone]:+03}00")
+    return pd.Series(text, dtype="str")
 
 
 def _read(cells: pd.Series, day_first: int, known: dict[tuple[str, ...], pd.Series]) -> np.ndarray:
@@ -107,7 +152,7 @@ def _spelling(cell: str, day_first: bool) -> str | None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that `dayfirst` did not apply, or a zone is unknown
         guessed = guess_datetime_format(cell[:80], dayfirst=day_first)
-    spellings = (_ISO, guessed, *(date + time for date in _DATES for time in _TIMES))
+    spellings = (_ISO, guessed, *_SPELLINGS)
     allowed = (spelling for spelling in spellings if spelling and _allowed(spelling, day_first))
     return next((s for s in allowed if _parse(pd.Series([cell]), s).notna().all()), None)
 

@@ -31,12 +31,14 @@ BLOCK = MIB
 class Cells(NamedTuple):
     lines: np.ndarray
     columns: list[pa.ChunkedArray]
+    spanning: list[int]  # the lines on which a row of several lines begins
 
 
 class _Block(NamedTuple):
     lines: np.ndarray
     columns: list[pa.Array]
     even: bool  # whether every row that is not blank has the usual number of cells
+    spanning: Sequence[int] = ()
 
 
 class _Uneven(Exception):
@@ -59,6 +61,7 @@ def read_cells(path: Path, layout: Layout, positions: Sequence[int]) -> Cells:
 def _read(path: Path, layout: Layout, positions: Sequence[int], even_only: bool) -> Cells:
     lines = [np.empty(0, np.int64)]
     chunks: list[list[pa.Array]] = [[] for _ in positions]
+    spanning: list[int] = []
     with open_text(path) as text:
         for block in _blocks(path, text, layout):
             if even_only and not block.even:
@@ -66,11 +69,12 @@ def _read(path: Path, layout: Layout, positions: Sequence[int], even_only: bool)
             columns = [pc.utf8_trim_whitespace(column) for column in block.columns]
             keep = _real_rows(path, layout, block.lines, columns)
             lines.append(block.lines[keep])
+            spanning += block.spanning
             for kept, at in zip(chunks, positions, strict=True):
                 column = columns[at] if at < len(columns) else pa.repeat("", len(keep)).cast(TEXT)
                 column = column if keep.all() else column.filter(keep)
                 kept.append(column if layout.quoted else _unquoted(column))
-    return Cells(np.concatenate(lines), [pa.chunked_array(kept, TEXT) for kept in chunks])
+    return Cells(np.concatenate(lines), [pa.chunked_array(kept, TEXT) for kept in chunks], spanning)
 
 
 def _real_rows(
@@ -79,14 +83,18 @@ def _real_rows(
     filled = [np.asarray(pc.binary_length(column)) > 0 for column in columns]
     nothing = np.zeros(len(lines), bool)
     if (spilt := reduce(np.logical_or, filled[len(layout.header) :], nothing)).any():
-        has = "the header's" if layout.has_header else "the expected"
+        has = "the header's" if layout.header_line else "the expected"
         raise DataError(
             f"{path}, line {lines[spilt.argmax()]}: the row has more cells than {has} "
             f"{len(layout.header)}; check it for a stray separator"
         )
     keep = reduce(np.logical_or, filled, nothing)
     # Files that were joined end to end repeat their header, perhaps with a byte-order mark.
-    if layout.has_header and columns and pc.any(pc.ends_with(columns[0], layout.header[0])).as_py():
+    if (
+        layout.header_line
+        and columns
+        and pc.any(pc.ends_with(columns[0], layout.header[0])).as_py()
+    ):
         bare = [pc.utf8_ltrim(columns[0], "\ufeff"), *columns[1:]]
         same = (pc.equal(column, name) for column, name in zip(bare, layout.header, strict=False))
         keep &= ~np.asarray(reduce(pc.and_, same))
@@ -125,7 +133,8 @@ def _blocks(path: Path, text: IO[str], layout: Layout) -> Iterator[_Block]:
             named = len(layout.header)
             usual = (layout.width, named)
             even = all(len(row) in usual or not "".join(row).strip() for row in rows)
-            yield _Block(np.array(starts, np.int64), _columns(rows, named), even)
+            spanning = [at for at, row in zip(starts, rows, strict=True) if "\n" in "".join(row)]
+            yield _Block(np.array(starts, np.int64), _columns(rows, named), even, spanning)
 
 
 def _columns(rows: list[tuple[str, ...]], named: int) -> list[pa.Array]:

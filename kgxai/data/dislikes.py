@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from kgxai.data.columns import choices, require_filled
+from kgxai.data.columns import choices
 from kgxai.data.headers import Wanted
+from kgxai.data.ids import require_ids
 from kgxai.data.tables import table_of
 from kgxai.errors import DataError
 
@@ -21,7 +22,7 @@ def read_dislikes(path: Path, scope: str) -> tuple[pd.DataFrame, tuple[str, ...]
             f"{path} has {len(table.rows):,} rows, and one import takes at most "
             f"{MOST_DISLIKES:,}; split the file"
         )
-    require_filled(table, "user", "item")
+    require_ids(table, "user", "item")
     if "scope" not in table.rows:
         return table.rows.assign(scope=scope), table.ignored_columns
     filled = replace(table, rows=table.rows.replace({"scope": {"": scope}}))

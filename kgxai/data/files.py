@@ -20,6 +20,11 @@ _FREE_BYTES = 24 * MIB
 # The ratio holds for each stretch of a stream, so that an ordinary start cannot pay for a bomb.
 _STRETCH = MIB // 4
 _PACKED = (".gz", ".zip")
+_NOT_READ = (
+    *(".xlsx", ".xls", ".ods", ".pkl", ".pickle", ".npy", ".npz", ".pt", ".rds", ".rdata", ".h5"),
+    *(".feather", ".arrow", ".avro", ".orc", ".db", ".sqlite"),
+    *(".bz2", ".xz", ".zst", ".lz4", ".7z", ".rar", ".tar", ".tgz"),
+)
 
 
 @contextmanager
@@ -29,6 +34,11 @@ def open_input(path: Path) -> Iterator[IO[bytes]]:
         with ExitStack() as stack:
             stored = stack.enter_context(path.open("rb"))
             check_size(path, path.stat().st_size, path.stat().st_size)
+            if (ending := Path(unpacked_name(path)).suffix) in _NOT_READ:
+                raise DataError(
+                    f"{path} is a {ending} file, which is not read; give CSV, TSV or Parquet, "
+                    "plain or packed as .gz or .zip"
+                )
             stream: Any = stored
             if path.suffix.lower() == ".gz":
                 stream = stack.enter_context(gzip.open(stored))
@@ -49,16 +59,16 @@ def open_input(path: Path) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[IO[str]]:
+def open_text(path: Path, encoding: str = "utf-8-sig") -> Iterator[IO[str]]:
     """Give the text of `open_input`, with no byte-order mark and every line ending in LF."""
     with open_input(path) as stream:
-        yield io.TextIOWrapper(stream, encoding="utf-8-sig")
+        yield io.TextIOWrapper(stream, encoding=encoding)
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+def read_lines(path: Path, encoding: str = "utf-8-sig") -> Iterator[tuple[int, str]]:
     """Yield the number, from 1, and the stripped text of each line that is not blank."""
     check_ahead(path, 2 * _FREE_BYTES)
-    with open_text(path) as text:
+    with open_text(path, encoding) as text:
         for number, line in enumerate(text, 1):
             if stripped := line.strip():
                 yield number, stripped

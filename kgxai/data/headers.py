@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from kgxai.data.summary import listed
 from kgxai.errors import DataError
 
 
@@ -65,6 +66,8 @@ class Wanted:
     others: bool = False
     # How messages begin the option that fills `columns`; "" if the command has none.
     option: str = "--column "
+    # The column that may hold a list, for a row that stands for one row for each member.
+    spread: str = ""
 
     def candidates(self, header: Sequence[str]) -> dict[str, list[int]]:
         """Return the positions that could hold each column.
@@ -100,17 +103,16 @@ class Wanted:
             sought = " or ".join(repr(self.columns.get(name) or name) for name in missing)
             option = f", or {self.option}{missing[0]}=NAME must say which one it is"
             raise DataError(
-                f"{where}: no column is called {sought} (found {listed(header)}); the header must "
+                f"{where}: no column is called {sought} (found {quoted(header)}); the header must "
                 f"name the columns {', '.join(self.required)}{option if self.option else ''}"
             )
         for name, (first, *rest) in found.items():
             if rest and len({name_and_type(header[at])[0] for at in (first, *rest)}) == 1:
                 twice = name_and_type(header[first])[0]
-                raise DataError(f"{where}: two columns are called {twice!r}; keep one")
+                raise DataError(f"{where}: two columns are called {twice!r}; rename one")
             if rest:
                 one, other = header[first].strip(), header[rest[0]].strip()
-                options = (self.option + shlex.quote(f"{name}={own}") for own in (one, other))
-                fix = f"choose with {' or '.join(options)}" if self.option else f"call one {name!r}"
+                fix = self.choice(name, one, other)
                 raise DataError(f"{where}: both {one!r} and {other!r} could be the {name}; {fix}")
         positions = {name: places[0] for name, places in found.items()}
         for at, cell in enumerate(header if self.others else ()):
@@ -120,6 +122,22 @@ class Wanted:
                 positions[name] = at
         return positions
 
+    def choice(self, name: str, one: str, other: str) -> str:
+        """Return how to say which of two columns is `name`."""
+        options = (self.option + shlex.quote(f"{name}={own}") for own in (one, other))
+        return f"choose with {' or '.join(options)}" if self.option else f"call only one {name!r}"
+
+    def rivals(self, header: Sequence[str]) -> list[tuple[str, str]]:
+        """Return each column, such as `item_id`, that lost to one called just `user` or `item`."""
+        spelt = set(map(spelling, header))
+        return [
+            (name, cell.strip())
+            for name in ("user", "item")
+            if name in self.required and name in spelt - self.mapped(header) and not self.others
+            for cell in header
+            if spelling(cell) in map(spelling, USUAL_NAMES[name])
+        ]
+
     def mapped(self, header: Sequence[str]) -> frozenset[str]:
         """Return the names in `columns` that apply to this header."""
         spelt = {"", *map(spelling, header)}
@@ -127,6 +145,5 @@ class Wanted:
         return frozenset(name for name in given if spelling(self.columns[name]) in spelt)
 
 
-def listed(header: Sequence[str]) -> str:
-    names = [repr(cell.strip()[:40]) for cell in header if cell.strip()]
-    return ", ".join(names[:12]) + ", …" * (len(names) > 12)
+def quoted(header: Sequence[str]) -> str:
+    return listed([repr(cell.strip()[:40]) for cell in header if cell.strip()])

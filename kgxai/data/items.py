@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from kgxai.data.columns import require_filled
+from kgxai.data.columns import FLAGS
 from kgxai.data.headers import Wanted, name_and_type
+from kgxai.data.ids import require_ids
 from kgxai.data.source import TRIPLE_COLUMNS
 from kgxai.data.summary import Dropped, Ledger
 from kgxai.data.tables import Table
@@ -20,13 +21,21 @@ from kgxai.graphs import ASPECT, ITEM, USER
 # With fewer values than this, that they all differ or all agree says nothing about a column.
 FEW = 20
 _MOST_DISTINCT, _MOST_DISTINCT_NUMBERS, _MOST_WORDS, _MOST_CHARACTERS = 0.9, 0.5, 8, 80
-_PLACEHOLDER = (
+PLACEHOLDER = (
     r"[(\[<]?(?:unknown|none|null|nan|n/?a|#n/a|\\n|undefined|unspecified|missing"
     r"|not (?:available|specified|set)|no \w+ listed|[-–—?.]*)[)\]>]?|\{\}"
 )
-_FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
-_QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([^\s,'"\[\]]+)""")
-_NESTED = r"(?s)\[?\s*\{\s*['\"].*"
+# A list as Python, NumPy, JSON, PostgreSQL, R or Spark prints it, and its members.
+_PRINTED = r"(?s)\[.*\]|\{.*\}"
+_CALLED = r"(?s)^(?:c|WrappedArray|ArraySeq)\((.*)\)$|^character\(0\)$"
+_MEMBER = re.compile(
+    r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([^\s,'"\[\]{}](?:(?!\s['"])[^,\[\]{}])*)"""
+)
+_NESTED = r"""(?s)\[?\s*\{\s*(?:'[^']*'|"[^"]*")\s*:.*"""
+# Bands as pandas.cut and R's cut name them, and as people do.
+_INTERVAL = r"[(\[]-?(?:\d[\d.e+-]*|inf), ?-?(?:\d[\d.e+-]*|inf)[)\]]"
+_BAND = rf"{_INTERVAL}|[$€£¥]?\d[\d.,]*k? ?(?:(?:-|–|to) ?[$€£¥]?\d[\d.,]*k?|\+) ?[$€£¥%]?|[<>≤≥].*"
+_BANDS = {"band", "range", "bucket", "bin", "tier", "level", "class", "category", "group"}
 _DATE = (
     r"(?:\d{4}[-./]\d\d?[-./]\d\d?|\d\d?[-./ ](?:\d\d?|[a-z]{3,9})[-./ ]\d{2,4}"
     r"|[a-z]{3,9} \d\d?, \d{4})(?:[ T].*)?"
@@ -58,7 +67,7 @@ def item_facts(table: Table, spaced: Collection[str] = ()) -> ItemFacts:
 
     `spaced` names the columns that hold lists with spaces between their members.
     """
-    require_filled(table, ITEM)
+    require_ids(table, ITEM)
     ledger, repeated = Ledger(notes=[*table.notes]), table.rows.duplicated()
     ledger.drop("items", repeated.sum(), "repeat another row")
     rows = table.rows[~repeated]
@@ -69,7 +78,7 @@ def item_facts(table: Table, spaced: Collection[str] = ()) -> ItemFacts:
     unused = [f"{column} (nested values)" for column in table.ignored_columns]
     for column in rows.columns.drop([ITEM, named], errors="ignore"):
         cells, how = _members(rows[column], column in spaced, table.types.get(column) == "list")
-        blank = cells.str.fullmatch(_PLACEHOLDER, case=False)
+        blank = cells.str.fullmatch(PLACEHOLDER, case=False)
         values = _whole_numbers(cells[~blank])
         if reason := _useless(column, values, rows):
             unused.append(f"{column} ({reason})")
@@ -79,7 +88,7 @@ def item_facts(table: Table, spaced: Collection[str] = ()) -> ItemFacts:
             given, values = values, _one_spelling(values)
             respelt += int((given != values).sum())
         if _is_flag(column, values):  # Items are alike in what they have, not in what they lack.
-            values = values[values.str.lower().map(_FLAGS).astype(bool)].str[:0] + column
+            values = values[values.str.lower().map(FLAGS).astype(bool)].str[:0] + column
             kind = "tag"
         blanks += int((blank & (cells != "")).sum())
         used.append(f"{column} as has_{kind}{how}")
@@ -117,8 +126,13 @@ def _members(cells: pd.Series, spaced: bool, is_list: bool) -> tuple[pd.Series, 
         return filled, ""
     if spaced:
         return _split(filled, " "), ""
-    if filled.str.fullmatch(r"(?s)\[\s*(?:['\"\d\[].*)?\]").sum() > len(filled) / 2:
-        return _split(filled.map(_printed_list).astype(cells.dtype), LIST_SEPARATOR), ""
+    intervals = filled[filled.str.fullmatch(_INTERVAL, case=False)]
+    if not intervals.str.fullmatch(_PRINTED).all():
+        return filled, ""
+    # R prints a list of one as its member, so a single c(…) tells.
+    printed = filled.str.replace(_CALLED, r"[\1]", regex=True)
+    if (printed != filled).any() or filled.str.fullmatch(_PRINTED).sum() > len(filled) / 2:
+        return _split(printed.map(_printed_list).astype(cells.dtype), LIST_SEPARATOR), ""
     if filled.str.contains("|", regex=False).any():
         return _split(filled, "|"), ""
     for mark, marks in ((";", "semicolons"), (",", "commas")):
@@ -137,14 +151,16 @@ def _split(cells: pd.Series, mark: str) -> pd.Series:
 
 
 def _printed_list(cell: str) -> str:
-    """Read a list as Python, NumPy or JSON prints it, without evaluating it.
+    """Read a printed list without evaluating it.
 
     >>> _printed_list('''['Drama', "Children's"]''').split(LIST_SEPARATOR)
     ['Drama', "Children's"]
     """
-    if cell[0] + cell[-1] != "[]":
+    if cell[0] + cell[-1] not in ("[]", "{}"):
         return cell
-    members = ("".join(groups) for groups in _QUOTED.findall(cell[1:-1]))
+    if re.fullmatch(r"\[[-\d.\s]*\]", cell):  # NumPy puts no commas between numbers
+        return LIST_SEPARATOR.join(cell[1:-1].split())
+    members = ("".join(groups) for groups in _MEMBER.findall(cell[1:-1]))
     return LIST_SEPARATOR.join(re.sub(r"\\(u[0-9a-f]{4}|.)", _unescaped, m) for m in members)
 
 
@@ -170,12 +186,14 @@ def _one_spelling(values: pd.Series) -> pd.Series:
     return values.map(usual)
 
 
-def _words(column: str) -> set[str]:
-    return set(re.split(r"[\W_]+", column))
+def _words(column: str) -> list[str]:
+    return re.split(r"[\W_]+", column)
 
 
 def _is_flag(column: str, values: pd.Series) -> bool:
-    return "id" not in _words(column) and bool(values.str.lower().isin(_FLAGS).all())
+    found = set(values.str.lower().unique())
+    # F alone is more likely a gender than a flag that is never set.
+    return "id" not in _words(column) and found <= set(FLAGS) and not found <= {"f", "n"}
 
 
 def _useless(column: str, values: pd.Series, rows: pd.DataFrame) -> str:
@@ -186,7 +204,7 @@ def _useless(column: str, values: pd.Series, rows: pd.DataFrame) -> str:
 
     if values.empty:
         return "empty"
-    words, stem = _words(column), re.sub("_?id$", "", column)
+    words, stem = set(_words(column)), re.sub("_?id$", "", column)
     if stem != column and (twin := {stem, f"{stem}_name", f"{stem}name"} & {*rows} - {ITEM}):
         return f"{min(twin)} says the same"
     if mostly(r"(?:\w+://|www\.).*|\S+\.(?:jpe?g|png|gif|webp|html?)"):
@@ -196,11 +214,13 @@ def _useless(column: str, values: pd.Series, rows: pd.DataFrame) -> str:
     if mostly(_DATE) or (words & _DATES and mostly(r"\d{5}[\d.,]*")):
         return "dates"
     long = values.str.count(" ").mean() >= _MOST_WORDS or values.str.len().mean() > _MOST_CHARACTERS
-    if long or words & _FREE_TEXT:
+    # The last word says what a column holds: a text_color is a colour.
+    if long or _words(column)[-1] in _FREE_TEXT:
         return "free text"
     numeric = mostly(r"[$€£¥]? ?[+-]?\d[\d., ']*(?:e[+-]\d+)? ?(?:[$€£¥%]|usd|eur|gbp)?")
     fractional = numeric and values.str.contains(r"[.,$€£¥]").any()
-    if fractional or (words & _MEASURES and mostly(r"\W*\d.*")):
+    banded = words & _BANDS or mostly(_BAND)
+    if fractional or (words & _MEASURES and mostly(r"\W*\d.*") and not banded):
         return "measures"
     # An item that has several rows counts once.
     facts = pd.DataFrame({ITEM: rows[ITEM].loc[values.index].array, "value": values.array})

@@ -20,6 +20,7 @@ MOST_COLUMNS = 10_000
 _SAMPLE_LINES = 60
 _SAMPLE_WIDTH = 100_000
 _NUMBER = re.compile(r"[+-]?\d[\d.,]*(?:[eE][+-]?\d+)?")
+_RULE = re.compile(r"[\s,;|+]*--[-\s,;|+]*")
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,9 @@ class Layout:
     header: Sequence[str]
     separator: str
     quoted: bool
-    # The lines above the first row, and the last of them if it is the header.
+    # The lines above the first row, and which of them is the header, or 0.
     lines_above: int
-    has_header: bool
+    header_line: int
     # The lines that were taken for a title.
     titles: tuple[int, ...]
     # The usual number of cells in a row, which may end in separators that the header lacks.
@@ -60,16 +61,47 @@ def find_layout(path: Path, wanted: Wanted, header: Sequence[str] | None = None)
         )
     if header and (wanted.count(names) < len(wanted.required) or separator == SPACE):
         return _without_header(lines, wanted, header)
-    widths = Counter(len(_cells(line, separator)) for line in lines[number:] if line)
+    where = f"{path}, line {number + 1}"
+    if not wanted.count(names) and _is_data(names):
+        example = ",".join([*wanted.required, *wanted.optional[:2]])
+        option = f". If it is the header, use {wanted.option}{wanted.required[0]}=NAME"
+        raise DataError(
+            f"{where}: {lines[number][:80]!r} looks like a row, so the file has no header; add a "
+            f"first line that names its columns in their order, such as {example}, and part the "
+            f"cells with commas or tabs{option if wanted.option else ''}"
+        )
+    # sqlcmd and psql underline the header.
+    above = number + 1 + any(map(_RULE.fullmatch, lines[number + 1 : number + 2]))
+    rows = [_cells(line, separator) for line in lines[above:] if line]
+    if _has_row_names(names, rows, '"' in lines[number]):
+        raise DataError(
+            f"{where}: the rows have one cell more than the header, and begin with what looks like "
+            "R's row names; write the table with row.names = FALSE, or begin the header with a "
+            "separator. If the rows only end in a separator, end the header with one too"
+        )
+    widths = Counter(map(len, [names, *rows]))
     return Layout(
         header=names,
         separator=separator,
         quoted=separator != TAB or '"' in lines[number],
-        lines_above=number + 1,
-        has_header=True,
+        lines_above=above,
+        header_line=number + 1,
         titles=_filled(lines[:number], separator),
         width=max(len(names), *(width for width, _ in widths.most_common(1)), 1),
     )
+
+
+def _is_data(cells: list[str]) -> bool:
+    words = " ".join(cells).replace("::", " ").split()
+    return any(map(_NUMBER.fullmatch, words)) or all(map(_has_digit, cells))
+
+
+def _has_row_names(header: list[str], rows: list[list[str]], quoted: bool) -> bool:
+    """Where the last column is empty, such rows would pass for ones that end in a separator."""
+    first = [row[0] for row in rows if len(row) == len(header) + 1 and row[0].isdecimal()]
+    if not rows or len(set(first)) < len(rows):
+        return False
+    return quoted or first == [str(n + 1) for n in range(len(rows))] or all(r[-1] for r in rows)
 
 
 def _without_header(lines: list[str], wanted: Wanted, header: Sequence[str]) -> Layout:
@@ -101,7 +133,7 @@ def _without_header(lines: list[str], wanted: Wanted, header: Sequence[str]) -> 
         cell[:1] == '"' for cell in lines[above].split(TAB)[:1] + lines[-1].split(TAB)[:1]
     )
     titles = _filled(lines[:above], separator)
-    return Layout(header, separator, quoted, above, False, titles, width)
+    return Layout(header, separator, quoted, above, 0, titles, width)
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import pandas as pd
 
 from kgxai.data.pairs import ABSENT, FILTERED, TEST, TRAIN, VALID, Pairs
@@ -18,7 +19,7 @@ _COLUMNS = [USER, ITEM, ASPECT, "sentiment", "opinion", "sentence"]
 def training_mentions(
     source: Source, pairs: Pairs, extractor: Extractor | None, ledger: Ledger
 ) -> pd.DataFrame:
-    """Return the mentions in reviews of training pairs. Repeated rows all count."""
+    """Return the mentions in training reviews. Repeated rows all count."""
     found, reviews = None, source.reviews
     if source.aspects is not None:
         found = _in_training(source.aspects, "aspects", "come from held-out reviews", pairs, ledger)
@@ -43,7 +44,14 @@ def _extracted(
     if empty.all():
         return None
     rows = _in_training(reviews[~empty], "reviews", "are held out", pairs, ledger)
-    repeated = rows.duplicated([USER, ITEM, "text"])
+    # A review in a table of its own may not say which of its pair's rows it goes with.
+    telling = [*filter(None, [pairs.clock]), *pairs.table.columns.intersection(["split"])]
+    doubtful = rows.reindex(columns=telling).isna().any(axis=1).to_numpy()
+    if doubtful.any():
+        doubtful = doubtful & np.isin(pairs.place_of(rows), pairs.held_out_again())
+    ledger.drop("reviews", doubtful.sum(), "may go with a held-out row that repeats their pair")
+    rows = rows.loc[~doubtful, [USER, ITEM, "text"]]
+    repeated = rows.duplicated()
     ledger.drop("reviews", repeated.sum(), "repeat another review word for word")
     return extractor(rows[~repeated].sort_values([USER, ITEM, "text"], ignore_index=True), ledger)
 
@@ -51,7 +59,9 @@ def _extracted(
 def _in_training(
     rows: pd.DataFrame, table: str, held_out: str, pairs: Pairs, ledger: Ledger
 ) -> pd.DataFrame:
-    part = pairs.part_of(rows)
+    place = pairs.place_of(rows)
+    part = np.where(place < 0, ABSENT, pairs.part[place])
+    part[(part == TRAIN) & pairs.held_out(rows, place)] = TEST
     ledger.drop(table, (part == ABSENT).sum(), "are about a user and item with no interaction")
     ledger.drop(table, (part == FILTERED).sum(), "are about an interaction that was filtered out")
     ledger.drop(table, ((part == VALID) | (part == TEST)).sum(), held_out)

@@ -1,24 +1,26 @@
 """The plain layout: a table of interactions, and any of items, reviews, aspects, triples, names."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from kgxai.data.columns import choices, numbers, require_filled, seconds
-from kgxai.data.folders import FILE_NAMES, SPLITS, find_files
+from kgxai.data.columns import numbers, require_filled
+from kgxai.data.folders import FILE_NAMES, Folder, find_files
 from kgxai.data.headers import USUAL_NAMES, Wanted
+from kgxai.data.interactions import interactions_of, reviews_of, typed_rows
 from kgxai.data.items import item_facts
-from kgxai.data.side import check_overlap
-from kgxai.data.source import TRIPLE_COLUMNS, Source
+from kgxai.data.side import check_overlap, require_own_relations
+from kgxai.data.source import PARTS, SPLITS, TRIPLE_COLUMNS, Source
+from kgxai.data.summary import Ledger, listed
 from kgxai.data.tables import Table, require_mapped, table_of
 from kgxai.errors import DataError, UsageError, unknown
 from kgxai.graphs import ASPECT, ITEM, USER
-from kgxai.graphs.schema import BUILT_IN, REVERSE_PREFIX
 
 _TABLES = {
-    "interactions": Wanted((USER, ITEM), ("rating", "timestamp", "split", "text")),
+    "interactions": Wanted((USER, ITEM), ("rating", "timestamp", "split", "text", "label")),
     "items": Wanted(
         (ITEM,),
         ("name",),
@@ -26,12 +28,13 @@ _TABLES = {
         others=True,
         option="--column items.",
     ),
-    "reviews": Wanted((USER, ITEM, "text")),
-    "aspects": Wanted((USER, ITEM, ASPECT, "sentiment"), ("opinion", "sentence")),
+    "reviews": Wanted((USER, ITEM, "text"), ("timestamp", "split")),
+    "aspects": Wanted(
+        (USER, ITEM, ASPECT, "sentiment"), ("opinion", "sentence", "timestamp", "split")
+    ),
     "triples": Wanted(TRIPLE_COLUMNS),
     "names": Wanted(("type", "id", "name")),
 }
-_PARTS = tuple(dict.fromkeys(SPLITS.values()))
 
 
 def read_plain(path: Path, columns: Mapping[str, str] | None = None) -> Source:
@@ -39,12 +42,25 @@ def read_plain(path: Path, columns: Mapping[str, str] | None = None) -> Source:
 
     `columns` maps a column's name, such as `user` or `items.item`, to the files' own name for it.
     """
-    if path.is_file():
-        return _source(str(path), {"interactions": path}, columns or {})
-    files, unread = find_files(path, _wanted("interactions", columns or {}))
-    source = _source(str(path), files, columns or {})
-    note = f"files not read, as the layout has no such name: {', '.join(unread)}"
-    return replace(source, notes=(*source.notes, note)) if unread else source
+    if not (path.is_dir() or path.is_file()):
+        raise DataError(f"{path} does not exist; give a folder that holds interactions.tsv")
+    folder, columns = Folder(path), columns or {}
+    wanted, files, notes = _wanted("interactions", columns), {"interactions": path}, []
+    if not folder.chosen:
+        files, unread = find_files(folder, wanted)
+        if unread:
+            notes.append(f"files not read, as the layout has no such name: {listed(unread)}")
+    # A folder of parts can be one table of the dataset around it, just as a file can.
+    if path in files.values():
+        with suppress(DataError):  # the folder around it is no dataset
+            beside = [*find_files(Folder(path.parent), wanted)[0].values()]
+            if path in beside and (others := [file for file in beside if file != path]):
+                notes.append(
+                    f"tables beside {path.name} that were not read: {listed(others)}; "
+                    f"to read them too, give the folder {path.parent}"
+                )
+    source = _source(str(path), files, columns)
+    return replace(source, notes=(*source.notes, *notes))
 
 
 def read_frames(
@@ -56,14 +72,14 @@ def read_frames(
     given: dict[str, pd.DataFrame] = {}
     for name, frame in named.items():
         if (table := kinds.get(str(name).lower())) is None:
-            raise unknown("table", str(name), [*_TABLES, *_PARTS])
+            raise unknown("table", str(name), [*_TABLES, *PARTS])
         if not isinstance(frame, pd.DataFrame):
             raise UsageError(f"{name!r} is a {type(frame).__name__}; give a pandas DataFrame")
         if given.setdefault(table, frame) is not frame:
-            raise UsageError(f"{name!r} is a second {table} table; join the two, or give one")
+            raise UsageError(f"{name!r} is a second {table} table; join the two with pandas.concat")
     if not {"interactions", "train"} & set(given) and "reviews" in given:
         given["interactions"] = given.pop("reviews")
-    if given.keys() & set(_PARTS) if "interactions" in given else "train" not in given:
+    if given.keys() & set(PARTS) if "interactions" in given else "train" not in given:
         raise UsageError("give the interactions either as 'interactions', or as 'train' and 'test'")
     return _source("DataFrames" if len(given) > 1 else "a DataFrame", given, columns or {})
 
@@ -85,8 +101,8 @@ def _read_tables(
         if name not in names:
             raise unknown("column", name, names)
     tables: dict[str, Table] = {}
-    for name in sorted(given, key=[*_PARTS, *_TABLES].index):
-        kind = "interactions" if name in _PARTS else name
+    for name in sorted(given, key=[*PARTS, *_TABLES].index):
+        kind = "interactions" if name in PARTS else name
         # A catalogue often has several IDs; the one that the interactions use is meant.
         shared = {ITEM: next(iter(tables.values())).called[ITEM]} if kind == "items" else {}
         read = table_of(given[name], _wanted(kind, {**shared, **columns}), f"the {name} DataFrame")
@@ -102,19 +118,14 @@ def _source(
     description: str, given: Mapping[str, Path | pd.DataFrame], columns: Mapping[str, str]
 ) -> Source:
     tables = _read_tables(given, columns)
-    files = {name: table.name for name, table in tables.items() if name not in _PARTS}
-    if "interactions" in tables:
-        rows = _interactions(tables["interactions"])
-    else:
-        parts = {part: tables[part] for part in _PARTS if part in tables}
-        rows = _joined_parts(parts)
-        files["interactions"] = " and ".join(table.name for table in parts.values())
-    reviews = None
-    if "reviews" in tables:
-        require_filled(tables["reviews"], USER, ITEM)
-        reviews = tables["reviews"].rows
-    if "text" in rows:
-        reviews = _joined(reviews, rows.loc[rows["text"] != "", [USER, ITEM, "text"]])
+    files = {name: table.name for name, table in tables.items() if name not in PARTS}
+    ledger = Ledger(notes=[n for name in tables if name != "items" for n in tables[name].remarks()])
+    parts = {part: tables[part] for part in (*PARTS, "interactions") if part in tables}
+    rows = interactions_of(parts, ledger)
+    files["interactions"] = " and ".join(table.name for table in parts.values())
+    reviews = typed_rows(tables["reviews"]) if "reviews" in tables else None
+    if (written := reviews_of(rows)) is not None:
+        reviews = _joined(reviews, written[written["text"] != ""])
         files.setdefault("reviews", files["interactions"])
     source = Source(
         description,
@@ -124,7 +135,8 @@ def _source(
         names=_names(tables["names"]) if "names" in tables else None,
         reviews=reviews,
         files=files,
-        notes=tuple(n for name in tables if name != "items" for n in tables[name].remarks()),
+        notes=tuple(ledger.notes),
+        dropped=tuple(ledger.dropped),
     )
     return _with_items(source, tables["items"]) if "items" in tables else source
 
@@ -151,44 +163,12 @@ def _joined(*parts: pd.DataFrame | None) -> pd.DataFrame | None:
     return pd.concat(filled, ignore_index=True) if filled else None
 
 
-def _interactions(table: Table) -> pd.DataFrame:
-    require_filled(table, USER, ITEM)
-    rows = table.rows.copy(deep=False)
-    if "rating" in rows:
-        rows["rating"] = numbers(table, "rating")
-    if "timestamp" in rows:
-        rows["timestamp"] = seconds(table, "timestamp")
-    if "split" in rows:
-        rows["split"] = choices(table, "split", SPLITS)
-    for kind in (USER, ITEM):
-        if (broken := rows[kind].str.contains("\n", regex=False)).any():
-            table.refuse(broken, kind, "runs over several lines; remove the stray quotation marks")
-    return rows
-
-
-def _joined_parts(parts: Mapping[str, Table]) -> pd.DataFrame:
-    train = parts["train"]
-    for table in parts.values():
-        if "split" in table.rows:
-            raise DataError(
-                f"{table.name} has a split column, but its name gives the split; "
-                "remove the column, or join the rows in one table called interactions"
-            )
-        if differing := sorted(set(table.rows) ^ set(train.rows)):
-            raise DataError(
-                f"only one of {train.name} and {table.name} has the column {differing[0]!r}; "
-                f"add it to the other, or leave it unread with --column {differing[0]}="
-            )
-    found = [_interactions(table).assign(split=part) for part, table in parts.items()]
-    return pd.concat(found, ignore_index=True)
-
-
 def _aspects(table: Table) -> pd.DataFrame:
-    require_filled(table, USER, ITEM, ASPECT)
+    require_filled(table, ASPECT)
     sentiment = numbers(table, "sentiment")
     if (bad := ~sentiment.between(-1, 1)).any():
         table.refuse(bad, "sentiment", "must be from -1 to +1")
-    return table.rows.assign(sentiment=sentiment)
+    return typed_rows(table).assign(sentiment=sentiment)
 
 
 def _triples(table: Table) -> pd.DataFrame:
@@ -200,10 +180,7 @@ def _triples(table: Table) -> pd.DataFrame:
     if (bad := (ends == USER).any(axis=1) & (ends == ITEM).any(axis=1)).any():
         fix = "joins a user and an item; move it to the interactions, where it can be held out"
         table.refuse(bad, "relation", fix)
-    bare = rows.relation.str.removeprefix(REVERSE_PREFIX)
-    reserved = bare.isin(["", *(r.name for r in BUILT_IN)]) | bare.str.startswith(REVERSE_PREFIX)
-    if reserved.any():
-        table.refuse(reserved, "relation", "is a name that kgxai uses itself; rename it")
+    require_own_relations(table)
     return rows
 
 

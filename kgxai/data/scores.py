@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from kgxai.data.columns import numbers, require_filled
-from kgxai.data.headers import Wanted, listed
+from kgxai.data.columns import numbers
+from kgxai.data.headers import USUAL_NAMES, Wanted, quoted
+from kgxai.data.ids import require_ids
+from kgxai.data.lists import PLACE
 from kgxai.data.summary import Dropped, Ledger
 from kgxai.data.tables import Table, require_mapped, table_of
 from kgxai.errors import DataError
@@ -17,6 +19,7 @@ from kgxai.graphs import ITEM, USER
 
 SCORE, RANK = "score", "rank"
 _ALIASES = {
+    ITEM: [*USUAL_NAMES[ITEM], "items", "item_ids", "recommendations", "recs", "recommended_items"],
     SCORE: [
         *("scores", "prediction", "predictions", "pred", "predicted", "predicted_score"),
         *("pred_score", "predicted_rating", "pred_rating", "est", "estimate", "probability"),
@@ -48,7 +51,10 @@ class ScoreFile:
 def read_scores(
     scores: str | os.PathLike[str] | pd.DataFrame, columns: Mapping[str, str] | None = None
 ) -> ScoreFile:
-    """Read scores or ranks. `columns` maps user, item, score or rank to the file's own names."""
+    """Read scores or ranks from a file, a folder of parts or a DataFrame.
+
+    `columns` maps user, item, score or rank to the table's own names.
+    """
     table = _table(scores if isinstance(scores, pd.DataFrame) else Path(scores), columns or {})
     ledger = Ledger(notes=table.remarks())
     values, ranked = _values(table, ledger)
@@ -59,7 +65,7 @@ def read_scores(
         raise DataError(f"{table.name} has no row with a score or a rank; export it again")
     if not scored.all():
         table, values = replace(table, rows=table.rows[scored]), values[scored]
-    require_filled(table, USER, ITEM)
+    require_ids(table, USER, ITEM)
 
     for kind in (USER, ITEM):
         values[kind] = table.rows[kind].factorize()[0]
@@ -76,17 +82,20 @@ def read_scores(
 
 
 def _table(given: Path | pd.DataFrame, columns: Mapping[str, str]) -> Table:
-    wanted = Wanted((USER, ITEM), (SCORE, RANK), columns, _ALIASES)
+    wanted = Wanted((USER, ITEM), (SCORE, RANK), columns, _ALIASES, spread=ITEM)
     table = table_of(given, wanted, "the scores DataFrame")
     require_mapped(columns, [table], (USER, ITEM, SCORE, RANK))
     if SCORE in table.rows or RANK in table.rows:
-        return table
+        return replace(table, ignored_columns=tuple(c for c in table.ignored_columns if c != PLACE))
     # Spark calls its scores `rating`; beside a prediction, that column is the true rating.
     if "rating" in table.ignored_columns and SCORE not in columns:
         table = _table(given, {**columns, SCORE: "rating"})
         return replace(table, notes=(*table.notes, f"{table.name}: rating is read as the score"))
+    if PLACE in table.ignored_columns:
+        return _table(given, {**columns, RANK: PLACE})
+    require_ids(table, ITEM)  # a list that was saved as text is the likelier cause
     raise DataError(
-        f"{table.name}: no column is called 'score' or 'rank' (found {listed(table.header)}), and "
+        f"{table.name}: no column is called 'score' or 'rank' (found {quoted(table.header)}), and "
         "the order of the rows could mean anything; add a column rank that counts from 1 for "
         "each user, or name yours with --column score=NAME or --column rank=NAME"
     )
@@ -121,7 +130,7 @@ def _distinct(table: Table, values: pd.DataFrame, ledger: Ledger) -> pd.DataFram
         return values
     differing = again & ~values.duplicated([USER, ITEM, SCORE])
     ledger.drop("scores", (again & ~differing).sum(), "repeat another row")
-    where = f"such as {table.unit} {values.index[differing].min()}"
+    where = f"such as {table.place(values.index[differing].min())}"
     reason = f"give a user and item a second, lower score or place ({where}); the best counts"
     ledger.drop("scores", differing.sum(), reason)
     return values[~again]
@@ -134,9 +143,9 @@ def _require_agreement(table: Table, values: pd.DataFrame) -> None:
         line, other = values.index[[wrong.argmax(), wrong.argmax() - 1]]
         low, high = table.rows.loc[line], table.rows.loc[other]
         raise DataError(
-            f"{table.name}, {table.unit} {line}: user {low[USER]!r} has the score {low[SCORE]} at "
+            f"{table.place(line)}: user {low[USER]!r} has the score {low[SCORE]} at "
             f"rank {low[RANK]}, but the higher score {high[SCORE]} at rank {high[RANK]} "
-            f"({table.unit} {other}); to follow the ranks, remove the scores or give "
+            f"({table.place(other)}); to follow the ranks, remove the scores or give "
             "`--column score=`, and to follow the scores, `--column rank=`"
         )
 

@@ -4,11 +4,20 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from kgxai.data.ids import require_same_spelling
 from kgxai.data.source import TRIPLE_COLUMNS, Source
 from kgxai.data.summary import Ledger
+from kgxai.data.tables import Table
 from kgxai.errors import DataError
 from kgxai.graphs import ASPECT, ITEM, USER
-from kgxai.graphs.schema import REVERSE_PREFIX
+from kgxai.graphs.schema import BUILT_IN, REVERSE_PREFIX
+
+
+def require_own_relations(table: Table) -> None:
+    bare = table.rows.relation.str.removeprefix(REVERSE_PREFIX)
+    reserved = bare.isin(["", *(r.name for r in BUILT_IN)]) | bare.str.startswith(REVERSE_PREFIX)
+    if reserved.any():
+        table.refuse(reserved, "relation", "is a name that kgxai uses itself; rename it")
 
 
 def clean_triples(source: Source, core: Mapping[str, pd.Index], ledger: Ledger) -> pd.DataFrame:
@@ -66,7 +75,7 @@ def clean_names(
 
 
 def check_overlap(source: Source, ids: Mapping[str, pd.Index]) -> None:
-    """Refuse a side table whose users, or whose items, are none of those in the interactions."""
+    """Refuse a side table whose users, or whose items, are not spelt as in the interactions."""
     typed = {}
     if source.triples is not None and len(source.triples):
         typed["triples"] = entities_of(source.triples)
@@ -85,10 +94,12 @@ def check_overlap(source: Source, ids: Mapping[str, pd.Index]) -> None:
         }
         found |= {table: rows["id"][rows["type"] == kind] for table, rows in typed.items()}
         for table, theirs in found.items():
+            names = source.file(table), source.file("interactions")
+            require_same_spelling(theirs, known, *names, kind)
             if len(theirs) and not (known.get_indexer(theirs) >= 0).any():
                 raise DataError(
                     f"no {kind} in {source.file(table)} (such as {theirs.iloc[0]!r}) is in "
                     f"{source.file('interactions')} (such as "
-                    f"{source.interactions[kind].iloc[0]!r}); IDs are compared as text, so check "
-                    "that both files keep their leading zeros and letter case"
+                    f"{source.interactions[kind].iloc[0]!r}); check that the files belong "
+                    "together, and that both columns hold the same kind of ID"
                 )

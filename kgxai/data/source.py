@@ -1,12 +1,20 @@
 """What a reader hands to the graph builder: tables of people's own IDs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import pandas as pd
 
 from kgxai.data.summary import Dropped
 
 TRIPLE_COLUMNS = ("head_type", "head", "relation", "tail_type", "tail")
+PARTS = ("train", "valid", "test")
+# What files and cells call each part.
+SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["valid", "validation", "val", "dev"], "valid"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
 
 
 @dataclass(frozen=True)
@@ -18,6 +26,9 @@ class Source:
     - `triples`: head_type, head, relation, tail_type, tail.
     - `names`: type, id, name.
     - `reviews`: user, item, text; raw review text, from which aspects can be extracted.
+
+    An aspect or a review may have its own timestamp and split. A review that came with an
+    interaction also has that one's place among them, as `row`.
     """
 
     description: str
@@ -36,3 +47,10 @@ class Source:
 
     def file(self, table: str) -> str:
         return self.files.get(table, f"the {table} table")
+
+    def without_split(self) -> Self:
+        tables = {name: getattr(self, name) for name in ("interactions", "aspects", "reviews")}
+        given = {name: rows for name, rows in tables.items() if rows is not None}
+        return replace(
+            self, **{n: r.drop(columns="split", errors="ignore") for n, r in given.items()}
+        )

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from kgxai.data.pairs import FILTERED, PARTS, TEST, TRAIN, VALID, Pairs
+from kgxai.data.pairs import FILTERED, TEST, TRAIN, VALID, Pairs
 from kgxai.data.settings import BuildSettings
+from kgxai.data.source import PARTS
 from kgxai.errors import DataError, UsageError
 from kgxai.graphs import ITEM, USER
 
@@ -32,11 +33,11 @@ def split_pairs(pairs: Pairs, settings: BuildSettings, seed: int) -> tuple[Pairs
 
     # The last pairs by these keys are held out.
     if settings.order == "rows":
-        keys, order = [pairs.row[free]], "by row order"
+        keys, order, clock = [pairs.row[free]], "by row order", "row"
     elif settings.split == "random" or settings.order == "random" or "timestamp" not in pairs.table:
-        keys, order = [_chance(pairs, free, seed)], f"at random (seed {seed})"
+        keys, order, clock = [_chance(pairs, free, seed)], f"at random (seed {seed})", ""
     else:
-        keys, order = [pairs.column("timestamp", free)], "by time"
+        keys, order, clock = [pairs.column("timestamp", free)], "by time", "timestamp"
 
     part = pairs.part.copy()
     if settings.split == "user":
@@ -53,7 +54,11 @@ def split_pairs(pairs: Pairs, settings: BuildSettings, seed: int) -> tuple[Pairs
                 for held in (VALID, TEST)
                 if amounts[held]
             )
-    return replace(pairs, part=part), how
+    out, held_from = part[free] != TRAIN, np.full(len(pairs.ids[USER]), np.inf)
+    np.fmin.at(held_from, pairs.codes[USER][free[out]], keys[0][out].astype(float))
+    if settings.split != "user":
+        held_from[:] = held_from.min()
+    return replace(pairs, part=part, clock=clock, held_from=held_from), how
 
 
 def _chance(pairs: Pairs, chosen: np.ndarray, seed: int) -> np.ndarray:

@@ -1,6 +1,8 @@
 """The account of a build: what the graph holds, and what was left out of it and why."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import SupportsInt
 
 
@@ -50,3 +52,9 @@ class Summary:
     # Notes that must not be missed: the graph is probably not what was meant.
     warnings: list[str]
     fingerprint: str
+
+
+def listed(things: Sequence[str | Path], most: int = 12) -> str:
+    """Return the first few for a message. A path is shown by its name."""
+    names = [t if isinstance(t, str) else t.name + "/" * t.is_dir() for t in things[:most]]
+    return ", ".join(names) + (f" and {len(things) - most:,} more" if len(things) > most else "")

@@ -1,6 +1,6 @@
 """One table of input as text columns, whether it is a text file, Parquet or a DataFrame."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from pathlib import Path
@@ -13,8 +13,10 @@ import pyarrow.compute as pc
 
 from kgxai.data import typed
 from kgxai.data.delimited import read_cells
-from kgxai.data.headers import Wanted, listed, name_and_type
+from kgxai.data.headers import Wanted, name_and_type, quoted, spelling
 from kgxai.data.layout import find_layout
+from kgxai.data.lists import spread
+from kgxai.data.parts import parts_of
 from kgxai.errors import DataError, UsageError, unknown
 
 # Arrow-backed text under pandas 2 as well, where "str" would mean Python objects.
@@ -37,9 +39,15 @@ class Table:
     header: tuple[str, ...] = ()
     called: Mapping[str, str] = field(default_factory=dict)
     mapped: frozenset[str] = frozenset()
-    # Which lines were taken for a title.
+    # What was done in reading it, such as which lines were taken for a title.
     notes: tuple[str, ...] = ()
     unit: str = "line"
+    # The file of each part, by what was added to its lines to keep the index distinct.
+    parts: Mapping[int, str] = field(default_factory=dict)
+
+    def place(self, line: int) -> str:
+        start = max((start for start in self.parts if start < line), default=0)
+        return f"{self.parts.get(start, self.name)}, {self.unit} {line - start}"
 
     def refuse(self, bad: pd.Series, column: str, problem: str) -> NoReturn:
         """Raise an error about the first of the `bad` rows."""
@@ -47,7 +55,7 @@ class Table:
         more = f" ({others:,} more rows are like it)" if others else ""
         value = self.rows.at[line, column]
         shown = f"{column} {value[:80]!r}" if value else f"the empty {column}"
-        raise DataError(f"{self.name}, {self.unit} {line}: {shown} {problem}{more}")
+        raise DataError(f"{self.place(line)}: {shown} {problem}{more}")
 
     def remarks(self) -> list[str]:
         """Return what people should know of how the table was read."""
@@ -73,20 +81,27 @@ def read_table(
     `aliases` replaces the usual other names of a column.
     """
     wanted = Wanted(required, optional, columns or {}, aliases or {}, others)
-    return (
-        _read_parquet(path, wanted) if typed.is_parquet(path) else _read_text(path, wanted, header)
-    )
+    return _read_one(path, wanted, "", header)
 
 
 def table_of(given: Path | pd.DataFrame, wanted: Wanted, name: str) -> Table:
-    """Read a file or a DataFrame. `name` is what messages call a DataFrame."""
-    if isinstance(given, pd.DataFrame):
-        return _read_frame(given, wanted, name)
-    return _read_parquet(given, wanted) if typed.is_parquet(given) else _read_text(given, wanted)
+    """Read a file, a folder of parts or a DataFrame. `name` is what messages call a DataFrame."""
+    if isinstance(given, pd.DataFrame) or not given.is_dir():
+        return _read_one(given, wanted, name)
+    tables = [_read_one(path, wanted, name) for path in parts_of(given)]
+    require_same_columns(tables)
+    frames, parts, start = [], {}, 0
+    for table in tables:
+        frames.append(table.rows.set_axis(table.rows.index + start))
+        parts[start] = table.name
+        start += int(table.rows.index.to_numpy().max(initial=0))
+    notes = (f"{given}: parts read: {len(tables):,}", *(n for table in tables for n in table.notes))
+    return replace(tables[0], name=str(given), rows=pd.concat(frames), parts=parts, notes=notes)
 
 
 def header_of(path: Path, wanted: Wanted) -> Sequence[str]:
     """Return the names in a file's header without reading its rows."""
+    path = parts_of(path)[0] if path.is_dir() else path
     if not typed.is_parquet(path):
         return find_layout(path, wanted).header
     with typed.open_parquet(path) as file:
@@ -102,7 +117,7 @@ def require_mapped(
         if known and name not in known:
             raise unknown("column", name, known)
         if not any(name in table.mapped for table in tables):
-            found = "; ".join(f"{table.name} has {listed(table.header)}" for table in tables)
+            found = "; ".join(f"{table.name} has {quoted(table.header)}" for table in tables)
             raise UsageError(
                 f"--column {name}={own} matches nothing, as no table that takes "
                 f"{name.rpartition('.')[2]!r} has a column {own!r} ({found}); "
@@ -110,56 +125,110 @@ def require_mapped(
             )
 
 
+def require_same_columns(tables: Iterable[Table]) -> None:
+    """Refuse tables that are to be joined, unless the same columns were read from each."""
+    first, *others = tables
+    for table in others:
+        if differing := sorted(set(table.rows) ^ set(first.rows)):
+            raise DataError(
+                f"only one of {first.name} and {table.name} has the column {differing[0]!r}; "
+                "give both the same columns"
+            )
+
+
+def _read_one(
+    given: Path | pd.DataFrame, wanted: Wanted, name: str, header: Sequence[str] | None = None
+) -> Table:
+    def read(wanted: Wanted) -> Table:
+        if isinstance(given, pd.DataFrame):
+            return _read_frame(given, wanted, name)
+        if typed.is_parquet(given):
+            return _read_parquet(given, wanted)
+        return _read_text(given, wanted, header)
+
+    table = read(wanted)
+    for column, rival in wanted.rivals(table.header):
+        both = read(Wanted([column], ["rival"], {"rival": rival}))
+        pairs = both.rows[both.rows["rival"] != ""].drop_duplicates()
+        clash = pairs.duplicated(column)
+        # Tracks share an artist_id, but no two items share an item_id.
+        if spelling(rival) == f"{column}id":
+            clash |= pairs.duplicated("rival")
+        if clash.any():
+            raise DataError(
+                f"{both.place(clash.idxmax())}: both {column!r} and {rival!r} could be the "
+                f"{column}, and they do not correspond one to one; "
+                f"{wanted.choice(column, rival, column)}"
+            )
+    return table
+
+
 def _read_text(path: Path, wanted: Wanted, header: Sequence[str] | None = None) -> Table:
     layout = find_layout(path, wanted, header)
-    positions = wanted.positions(layout.header, f"{path}, line {layout.lines_above}")
-    lines, cells = read_cells(path, layout, list(positions.values()))
+    positions = wanted.positions(layout.header, f"{path}, line {layout.header_line}")
+    lines, cells, spanning = read_cells(path, layout, list(positions.values()))
     found = dict(zip(positions, cells, strict=True))
-    if not layout.has_header:
+    if not layout.header_line:
         found = {n: c for n, c in found.items() if n in wanted.required or _filled(c).any()}
     table = _table(str(path), wanted, layout.header, positions, found, lines)
-    if not layout.titles:
-        return table
-    skipped = f"line{'s' * (len(layout.titles) > 1)} {', '.join(map(str, layout.titles))}"
-    return replace(table, notes=(f"{path}: taken for a title and skipped: {skipped}",))
+    notes = []
+    if layout.titles:
+        skipped = f"line{'s' * (len(layout.titles) > 1)} {', '.join(map(str, layout.titles))}"
+        notes.append(f"{path}: taken for a title and skipped: {skipped}")
+    if spanning:
+        notes.append(
+            f"{path}: rows that span several lines, from line {spanning[0]} on, where a stray "
+            f"quotation mark would have swallowed other rows: {len(spanning):,}"
+        )
+    return replace(table, notes=tuple(notes))
 
 
 def _read_parquet(path: Path, wanted: Wanted) -> Table:
     with typed.open_parquet(path) as file:
         names, ranges = file.schema_arrow.names, typed.stored_ranges(file)
         header = ["" if name.startswith("__index_level_") else name for name in (*names, *ranges)]
-        positions = wanted.positions(header, str(path))
-        stored = {name: at for name, at in positions.items() if at < len(names)}
-        arrays = dict(
-            zip(stored, typed.parquet_columns(path, file, [*stored.values()]), strict=True)
-        )
-        for name in positions.keys() - stored.keys():
-            arrays[name] = pa.chunked_array([pa.array(ranges[header[positions[name]]], pa.int64())])
-    return _typed_table(str(path), wanted, header, positions, arrays)
+
+        def load(places: Sequence[int]) -> list[pa.ChunkedArray]:
+            stored = iter(
+                typed.parquet_columns(path, file, [at for at in places if at < len(names)])
+            )
+            return [
+                next(stored)
+                if at < len(names)
+                else pa.chunked_array([pa.array(ranges[header[at]], pa.int64())])
+                for at in places
+            ]
+
+        return _typed_table(str(path), wanted, header, load)
 
 
 def _read_frame(frame: pd.DataFrame, wanted: Wanted, name: str) -> Table:
     levels = [n for n in frame.index.names if n is not None and n not in frame.columns]
+    columns = [column for _, column in frame.items()]
+    columns += [frame.index.get_level_values(level).to_series() for level in levels]
     header = [str(column) for column in (*frame.columns, *levels)]
-    positions, width = wanted.positions(header, name), frame.shape[1]
-    arrays = {
-        column: typed.frame_column(
-            frame.iloc[:, at]
-            if at < width
-            else frame.index.get_level_values(levels[at - width]).to_series()
-        )
-        for column, at in positions.items()
-    }
-    return _typed_table(name, wanted, header, positions, arrays)
+    return _typed_table(
+        name, wanted, header, lambda places: [typed.frame_column(columns[at]) for at in places]
+    )
 
 
 def _typed_table(
     name: str,
     wanted: Wanted,
     header: Sequence[str],
-    positions: Mapping[str, int],
-    arrays: dict[str, pa.ChunkedArray],
+    load: Callable[[Sequence[int]], list[pa.ChunkedArray]],
 ) -> Table:
+    positions = wanted.positions(header, name)
+    arrays = dict(zip(positions, load([*positions.values()]), strict=True))
+    if wanted.spread and typed.is_list(arrays[wanted.spread].type):
+        whole = pa.Table.from_arrays(load(range(len(header))), list(header))
+        entries, notes = spread(whole, positions[wanted.spread], wanted, name)
+        once = replace(wanted, spread="")
+        table = _typed_table(
+            name, once, entries.column_names, lambda at: entries.select(at).columns
+        )
+        mapped = table.mapped | wanted.mapped(header)
+        return replace(table, unit="list entry", mapped=mapped, notes=notes)
     cells, lists = {}, {}
     for column in positions:
         kind = arrays[column].type

@@ -76,6 +76,8 @@ def stored_ranges(file: pq.ParquetFile) -> dict[str, range]:
 def _text_bytes(array: pa.Array) -> int:
     if pa.types.is_dictionary(array.type) and _is_text(array.type.value_type):
         return pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
+    if pa.types.is_struct(array.type):
+        return sum(map(_text_bytes, array.flatten()))
     return _text_bytes(array.flatten()) if is_list(array.type) else 0
 
 
@@ -83,6 +85,8 @@ def frame_column(column: pd.Series) -> pa.ChunkedArray:
     try:
         if isinstance(column.dtype, pd.PeriodDtype):
             column = column.dt.start_time
+        elif isinstance(getattr(column.dtype, "categories", column).dtype, pd.IntervalDtype):
+            column = column.astype("string")  # the bands of pandas.cut
         array = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):  # cells of several types
         array = pa.array([_cell_text(cell) for cell in column], TEXT)
@@ -134,6 +138,9 @@ def _as_text(array: pa.Array) -> pa.Array:
         whole = pc.and_(pc.equal(pc.floor(array), array), pc.less(pc.abs(array), 2.0**63))
         digits = pc.if_else(whole, array, None).cast(pa.int64(), safe=False).cast(TEXT)
         text = pc.coalesce(digits, pc.if_else(pc.is_nan(array), None, array).cast(TEXT))
+    elif pa.types.is_decimal(kind):
+        # Warehouses store whole numbers as decimal(38, 10), in which Arrow writes 0 as 0E-10.
+        text = pc.replace_substring_regex(array.cast(TEXT), r"\.0+$|^(0)E-\d+$", r"\1")
     elif pa.types.is_timestamp(kind):
         text = array.cast(pa.timestamp(kind.unit)).cast(TEXT)  # Arrow holds zoned times as UTC.
     elif getattr(kind, "extension_name", "") == "arrow.uuid":

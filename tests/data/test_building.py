@@ -7,6 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kgxai.data.build import build_dataset
+from kgxai.data.plain import read_frames
+from kgxai.data.settings import BuildSettings
 from kgxai.data.source import Source
 from kgxai.errors import UsageError
 from kgxai.graphs import DESCRIBED_BY, MENTIONS
@@ -205,3 +207,54 @@ def test_the_shops_customers_follow_their_planted_tastes(shop):
     follows = [shop.products.at[row.item, row.type] == row.id for row in rows.itertuples()]
     assert sum(follows) / len(follows) == pytest.approx(0.9, abs=0.03)
     assert all(row.aspect in row.sentence for row in shop.source.aspects.itertuples())
+
+
+def texts_read(frames, **settings):
+    """Return the reviews that reach the extractor, and the counts of those that do not."""
+    seen = []
+    _, summary = build_dataset(
+        read_frames(frames), BuildSettings(**settings), extractor=lambda r, _: seen.extend(r.text)
+    )
+    return set(seen), {d.reason: d.rows for d in summary.dropped if d.table == "reviews"}
+
+
+REVIEWED = pd.DataFrame(
+    [
+        ("ann", "a", 1, "train", "first"),
+        ("ann", "a", 2, "train", "again"),
+        ("ann", "b", 3, "train", "second"),
+        ("ann", "c", 4, "test", "held"),
+        ("ann", "a", 5, "test", "late"),
+    ],
+    columns=["user", "item", "timestamp", "split", "text"],
+)
+
+
+@pytest.mark.parametrize("apart", [False, True])
+@pytest.mark.parametrize(
+    ("absent", "settings"),
+    [
+        ([], {}),
+        (["timestamp"], {}),
+        (["split"], {"test": 1}),
+        (["split"], {"test": 1, "split": "time"}),
+        ([], {"test": 1, "resplit": True}),
+    ],
+)
+def test_held_out_text_of_a_training_pair_is_not_read(absent, settings, apart):
+    rows = REVIEWED.drop(columns=absent)
+    frames = {"interactions": rows.drop(columns="text"), "reviews": rows} if apart else rows
+    found = texts_read(frames, valid=0, **settings)
+    assert found == ({"first", "again", "second"}, {"are held out": 2})
+
+
+def test_the_order_of_the_rows_tells_which_text_is_held_out():
+    rows = REVIEWED.drop(columns=["split", "timestamp"])
+    assert texts_read(rows, valid=0, test=1, order="rows")[0] == {"first", "again", "second"}
+
+
+def test_undated_reviews_of_a_pair_with_a_held_out_row_are_not_read():
+    reviews = REVIEWED[["user", "item", "text"]]
+    frames = {"interactions": REVIEWED.drop(columns="text"), "reviews": reviews}
+    read, left_out = texts_read(frames, valid=0)
+    assert (read, sum(left_out.values())) == ({"second"}, 4)

@@ -69,6 +69,8 @@ TIMES = [datetime(2024, 1, 31, 9, 30, tzinfo=UTC), datetime(2024, 5, 2, 21, 5, t
         "01 31, 2024|05 2, 2024",
         "2024年1月31日|2024年5月2日",
         "31/01/2024|2024-05-02",
+        "31JAN2024|02MAY2024",
+        "Jan. 31, 2024|May 2, 2024",
     ],
 )
 def test_dates_in_any_usual_spelling(cells):
@@ -93,10 +95,27 @@ def test_dates_in_any_usual_spelling(cells):
         "Wed, 31 Jan 2024 09:30:00 GMT|Thu, 02 May 2024 17:05:00 -0400",
         "Wed Jan 31 09:30:00 2024|Thu May  2 21:05:00 2024",
         "Jan 31, 2024 9:30 AM|May 2, 2024 9:05 PM",
+        "2024-01-31 04:30:00 EST|2024-05-02 17:05:00 EDT",
+        "2024-01-31 10:30:00 CET|2024-05-02 23:05:00 CEST",
+        "31-JAN-24 09.30.00.000000 AM|02-MAY-24 09.05.00.000000000 PM",
+        "31JAN2024:09:30:00|02MAY2024:21:05:00",
+        "Wed Jan 31 09:30:00 +0000 2024|Thu May 02 14:05:00 PDT 2024",
+        "2024/01/31 10:30:00 AM GMT+1|2024/05/02 4:05:00 PM GMT-5",
+        "Wed Jan 31 2024 10:30:00 GMT+0100 (Central European Time)|May 2 2024  9:05PM",
+        "2024-01-31T10:30:00+01:00[Europe/Paris]|2024-05-03 02:35:00 GMT+5:30",
     ],
 )
 def test_times_in_any_usual_spelling(cells):
     assert list(seconds(*column(cells))) == [time.timestamp() for time in TIMES]
+
+
+def test_september_may_have_four_letters():
+    assert list(seconds(*column("Sept 5, 2024|Sept. 5, 2024"))) == [1725494400] * 2
+
+
+def test_a_month_of_days_shows_that_a_short_date_ends_with_its_year():
+    found = seconds(*column("|".join(f"{day:02}/01/24" for day in range(31, 0, -1))))
+    assert found.iloc[0] == DAYS[0].timestamp()
 
 
 def test_a_late_row_settles_the_order_of_day_and_month_for_all(monkeypatch):
@@ -115,7 +134,9 @@ def test_a_late_row_settles_the_order_of_day_and_month_for_all(monkeypatch):
         ("2024-01-31|now", "line 3.*not a time written like"),
         ("2024-01-31|2024", "line 3.*not a time written like"),
         ("2024-01-31|1706693400", "line 3.*not a time written like"),
-        ("09:30|10:00", "line 2.*not a time written like"),
+        ("09:30|10:00", "line 2.*not a date in a spelling"),
+        ("2024-01-31 09:30:00 IST", "line 2.*not a date in a spelling"),
+        ("24/01/15|23/12/01", "line 2.*year first or last"),
         ("1706693400|nan", "line 3.*not a time written like"),
     ],
 )

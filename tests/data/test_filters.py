@@ -84,7 +84,7 @@ def test_the_threshold_sees_the_rating_that_counts_and_comes_before_the_core():
     summary = build_dataset(Source("", table), BuildSettings(min_rating=3, core=2))[1]
     assert summary.users == 2
     assert dropped(summary) == {
-        "interactions repeat a user and item; the first counts": 1,
+        "interactions repeat a user and item; the earliest counts": 1,
         "interactions are rated below 3": 1,
         "interactions have no rating to compare with min_rating": 1,
         "interactions belong to users left with fewer than 2 interactions": 1,

@@ -135,7 +135,7 @@ def test_recbole_parts_labels_and_reviews(tmp_path):
     }
     source = read_source(saved(tmp_path, parts) / "x.test.inter")
     assert rows(source.interactions) == ["1 a train", "1 b valid", "1 c test"]
-    assert rows(source.reviews) == ["1 a nice zoom", "1 b fine", "1 c good"]
+    assert rows(source.reviews) == ["1 a nice zoom train 0", "1 b fine valid 1", "1 c good test 2"]
     assert dropped(source) == {"interactions are negative examples, with label 0": 1}
 
 
@@ -302,14 +302,18 @@ def test_files_as_people_save_them_give_the_same_graph(tmp_path, layout, way):
         (RECBOLE, {"films.link": "item_id,entity_id\n7,b"}, r"no entity .*'m\.a'.*'b'"),
         (RECBOLE, {"films.link": "item_id,entity_id\n07,m.a"}, r"no item in .*link.*'07'.*'007'"),
         (RECBOLE, {"films.kg": "head,relation,tail\nm.a,mentions,x"}, "line 2: .*uses itself"),
-        (RECBOLE, {"films.inter": "user,item,label\n1,7,4"}, "line 2: label '4' must be 1, or 0"),
+        (
+            RECBOLE,
+            {"films.inter": "user,item,label\n1,7,4\n1,9,1\n2,9,1"},
+            "line 2: label '4' must be 1, or 0",
+        ),
         (RECBOLE, {"films.inter": "user,item,label\n1,7,0"}, "no positive interaction"),
         (RECBOLE, {"films.inter": "user,item\n"}, r"films\.inter has no rows"),
         ({}, {"x.test.inter": "user,item\n1,2"}, r"x\.train\.inter is missing"),
         (
             {"x.train.inter": "user,item,time\n1,2,3"},
             {"x.test.inter": "user,item\n1,3"},
-            "only one of .* has the column timestamp",
+            "only one of .* has the column 'timestamp'",
         ),
         (KGAT, {"train.txt": None}, r"train\.txt is missing"),
         (KGAT, {"train.txt": "Export\n0 1"}, r"train\.txt, line 1: 'Export' is not a whole number"),

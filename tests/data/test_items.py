@@ -29,6 +29,9 @@ def facts(found):
         ["['War'\n 'Sci-Fi']", "['Sci-Fi']", ""],
         ["[['War', 'Sci-Fi']]", "[['Sci-Fi']]", "[[]]"],
         ["War, Sci-Fi", "Sci-Fi", "Unknown"],
+        ['{"War",Sci-Fi}', "{Sci-Fi,NULL}", "{}"],
+        ["[War, Sci-Fi]", "[Sci-Fi]", "[]"],
+        ['c("War", "Sci-Fi")', "Sci-Fi", "character(0)"],
         ["War;Sci-Fi;War", "Sci-Fi", "N/A"],
     ],
 )
@@ -89,6 +92,31 @@ def test_a_flag_is_a_fact_only_where_it_is_set():
         ("0", "has_shelf", "0"),
         ("1", "has_shelf", "1"),
     ]
+
+
+def test_a_member_without_quotes_may_have_several_words():
+    found = source(kinds=["[Science Fiction, Children's]"], sizes=["[1 2]"])
+    assert list(found.triples["tail"]) == ["Science Fiction", "Children's", "1", "2"]
+
+
+def test_a_flag_may_be_one_letter():
+    found = source(active=["t", "f"], vegan=["N", "Y"], gender=["F", "F"])
+    assert list(found.triples["tail"]) == ["active", "vegan", "F", "F"]
+
+
+@pytest.mark.parametrize(
+    ("column", "cells"),
+    [
+        ("price_band", ["0-10", "10-20"]),
+        ("price", ["$0-$10", "$10+"]),
+        ("price", ["(0.5, 10.0]", "(10.0, 20.0]"]),
+        ("price", pd.cut([1, 15], [0.5, 10, 20])),
+        ("text_color", ["red", "blue"]),
+        ("plot_size", ["big", "small"]),
+    ],
+)
+def test_bands_and_labels_are_facts_whatever_their_column_is_called(column, cells):
+    assert list(source(**{column: cells}).triples["tail"]) == list(map(str, cells))
 
 
 def test_column_names_cannot_take_the_graphs_own():

@@ -117,7 +117,7 @@ def test_times_in_any_usual_spelling_keep_their_order(tmp_path, times):
         ("interactions", "user\titem\na\tb\tc\n", "line 2"),
         (
             "interactions",
-            'user,item,split\n"a\nb",c,train\nd,e,tset\n',
+            'user,item,text,split\na,c,"a\nb",train\nd,e,,tset\n',
             "line 4: split 'tset' must be one of",
         ),
         ("interactions", "user,item,split\na,b,test\n", "no interaction has the split 'train'"),
@@ -129,7 +129,7 @@ def test_times_in_any_usual_spelling_keep_their_order(tmp_path, times):
         (
             "aspects",
             "user,item,aspect,sentiment\nann,70,zoom,1\n",
-            "such as '70'.*such as '007'.*zeros",
+            "such as '70'.*such as '007'.*belong together",
         ),
         (
             "triples",
@@ -280,7 +280,8 @@ def test_review_text_may_span_lines(tmp_path, separator):
     frame.to_csv(tmp_path / "reviews.txt", sep=separator, index=False)
     source = read_plain(tmp_path)
     assert list(source.interactions.index) == [2, 5, 6, 7]
-    assert rows(source.reviews) == [row for row in rows(frame) if row[2]]
+    assert rows(source.reviews.iloc[:, :3]) == [row for row in rows(frame) if row[2]]
+    assert "span several lines, from line 2 on" in source.notes[0]
 
 
 def test_reviews_may_be_a_table_of_their_own(tmp_path):

@@ -76,7 +76,7 @@ def test_ranks_order_scores_that_were_rounded_to_the_same(read):
 
 def test_a_rank_that_contradicts_the_score_is_refused_until_one_is_chosen(read):
     text = "user,item,score,rank a,x,0.2,1 a,y,0.7,2"
-    with pytest.raises(DataError, match=r"line 2.*0\.2 at rank 1.*0\.7 at rank 2 .line 3"):
+    with pytest.raises(DataError, match=r"line 2.*0\.2 at rank 1.*0\.7 at rank 2 .*line 3"):
         read(text)
     assert list(read(text, score="").rows.item) == ["x", "y"]
     assert list(read(text, rank="").rows.item) == ["y", "x"]
@@ -103,3 +103,37 @@ def test_a_file_that_cannot_be_used_is_refused_with_its_cause(read, text, messag
 def test_a_named_column_must_exist(read):
     with pytest.raises(UsageError, match="--column score=p matches nothing"):
         read("user,item,score a,x,1", score="p")
+
+
+@pytest.mark.parametrize("stored", [False, True])
+@pytest.mark.parametrize(
+    ("lists", "scores"),
+    [
+        ({"items": [[8, 7], [], [9]], "seen": [[1], [2], [3]]}, [-1, -2, -1]),
+        ({"item": [["7", "8"], None, ["9"]], "scores": [[1, 4], None, [2]]}, [4, 1, 2]),
+        (
+            {
+                "recommendations": [
+                    [{"movieId": 8, "rating": 4.0}, {"movieId": 7, "rating": 1.0}],
+                    [],
+                    [{"movieId": 9, "rating": 2.0}],
+                ]
+            },
+            [4, 1, 2],
+        ),
+    ],
+)
+def test_a_row_may_hold_a_users_whole_list(tmp_path, lists, scores, stored):
+    frame = pd.DataFrame({"userId": ["a", "b", "c"], **lists})
+    frame.to_parquet(tmp_path / "part-0.parquet")
+    found = read_scores(tmp_path if stored else frame)
+    assert [row[:2] for row in rows(found)] == [["a", "8"], ["a", "7"], ["c", "9"]]
+    assert (list(found.rows.score), found.ranked) == (scores, scores[0] < 0)
+    assert any(note.endswith("an empty list: 1") for note in found.notes)
+
+
+def test_lists_that_cannot_be_paired_are_refused(read):
+    with pytest.raises(DataError, match=r"row 1.*differ in length"):
+        read_scores(pd.DataFrame({"user": [1], "items": [[7, 8]], "scores": [[0.5]]}))
+    with pytest.raises(DataError, match=r"line 2.*is a list"):
+        read('user,item,score 1,"[7,8]",1')

@@ -8,12 +8,14 @@ from pathlib import Path
 import pandas as pd
 
 from kgxai.data.files import read_lines, unpacked_name
-from kgxai.data.formats.folder import Columns, Files, Folder, Found, first_lines, first_row
+from kgxai.data.folders import Folder, split_name
+from kgxai.data.formats.folder import Columns, Files, Found, first_lines, first_row, require_files
 from kgxai.data.formats.products import count_products, read_products
-from kgxai.data.formats.reading import Reading, interactions_of, text_table
+from kgxai.data.formats.reading import Reading, text_table
 from kgxai.data.formats.records import Record, cell, parse_record, without_markup
-from kgxai.data.headers import listed
-from kgxai.data.source import Source
+from kgxai.data.headers import quoted
+from kgxai.data.interactions import interactions_of
+from kgxai.data.source import PARTS, Source
 from kgxai.data.tables import Table
 from kgxai.errors import DataError
 from kgxai.graphs import ITEM, USER
@@ -37,7 +39,9 @@ _ASIN, _REVIEWER = "(?:B[0-9A-Z]{9}|[0-9]{9}[0-9X])", "(?:A[0-9A-Z]{7,}|#oc-[0-9
 _GAP = '[ "]*[\t,;|][ "]*'
 _USER_FIRST = re.compile(f'"?{_REVIEWER}{_GAP}{_ASIN}{_GAP}[1-5]')
 _ITEM_FIRST = re.compile(f'"?{_ASIN}{_GAP}{_REVIEWER}{_GAP}[1-5]')
-_HEADER_2023 = re.compile(f'"?user_id{_GAP}parent_asin{_GAP}rating{_GAP}timestamp"?', re.IGNORECASE)
+_HEADER_2023 = re.compile(
+    f'"?user_id{_GAP}parent_asin{_GAP}rating{_GAP}timestamp(?:{_GAP}history)?"?', re.IGNORECASE
+)
 
 
 def find(folder: Folder) -> list[Found]:
@@ -45,11 +49,18 @@ def find(folder: Folder) -> list[Found]:
         return []
     kinds = {name: _kind(name, paths, folder) for name, paths in folder.files.items()}
     catalogues = [name for name, kind in kinds.items() if kind == "metadata"]
-    datasets = [name for name, kind in kinds.items() if kind in ("reviews", "ratings", "table")]
+    # The files of each dataset, by their role. Those of a split count as one.
+    datasets: dict[str, dict[str, list[Path]]] = {}
+    for name, kind in kinds.items():
+        common, part = split_name(name)
+        if kind == "table" and part:
+            datasets.setdefault(f"{common}.split", {})[part] = folder.files[name]
+        elif kind in ("reviews", "ratings", "table"):
+            datasets[name] = {"reviews" if kind == "reviews" else "ratings": folder.files[name]}
     found, paired = [], set()
-    for name in datasets:
+    for name, own in datasets.items():
         fitting = [other for other in catalogues if _category(other) == _category(name)]
-        if kinds[name] == "table" and not fitting:
+        if kinds.get(name, "table") == "table" and not fitting:
             continue  # it has a header, so on its own it is a plain file
         if not fitting:
             # 2014 also has one catalogue of all categories.
@@ -58,8 +69,8 @@ def find(folder: Folder) -> list[Found]:
         # 2018 and 2023 differ only in .json and .jsonl.
         fitting = [c for c in fitting if Path(c).suffix == Path(name).suffix] or fitting
         paired.update(fitting)
-        role = "reviews" if kinds[name] == "reviews" else "ratings"
-        files = {role: folder.files[name]}
+        role = "reviews" if "reviews" in own else "ratings"
+        files = {part: own[part] for part in (role, *PARTS) if part in own}
         if fitting:
             files["metadata"] = [path for other in fitting for path in folder.files[other]]
         found.append(Found(f"Amazon {role}{' and metadata' * bool(fitting)}", files, read))
@@ -69,6 +80,11 @@ def find(folder: Folder) -> list[Found]:
         if name not in paired and (not found or folder.chosen in folder.files[name])
     ]
     return found + alone
+
+
+def metadata_in(folder: Folder) -> list[Path]:
+    named = [name for name in folder.files if name.startswith("meta_") and name.endswith(_JSON)]
+    return [path for name in named for path in folder.files[name]]
 
 
 def _kind(name: str, paths: list[Path], folder: Folder) -> str | None:
@@ -102,14 +118,15 @@ def _category(name: str) -> str:
 
 
 def read(files: Files, columns: Columns) -> Source:
-    metadata, path = files.get("metadata"), files.get("reviews") or files.get("ratings")
-    if path is None:
+    given = {role: path for role, path in files.items() if role != "metadata"}
+    if not given:
         raise _no_reviews(files["metadata"])
-    reading = Reading(columns)
-    table = _reviews(path, reading) if "reviews" in files else _ratings(path, reading)
-    rows, reviews = interactions_of(table), None
-    if "text" in table.rows:
-        reviews = table.rows[[USER, ITEM, "text"]].reset_index(drop=True)
+    metadata, path, reading = files.get("metadata"), next(iter(given.values())), Reading(columns)
+    if len(given) > 1:
+        require_files(given, "Amazon", train=f"{path.name.partition('.')[0]}.train.csv")
+    read_one = _reviews if "reviews" in files else _ratings
+    tables = {role: read_one(file, reading) for role, file in given.items()}
+    rows = interactions_of(tables if len(tables) > 1 else tables.popitem()[1], reading.ledger)
     triples = names = None
     if metadata:
         triples, names = read_products(metadata, rows[ITEM], path, reading.ledger)
@@ -122,7 +139,6 @@ def read(files: Files, columns: Columns) -> Source:
         rows,
         triples=triples,
         names=names,
-        reviews=reviews,
         # Not "bought": many reviews are of no verified purchase.
         verb="reviewed" if "reviews" in files else "rated",
     )
@@ -168,7 +184,7 @@ def _fields(first: Record, columns: Columns, where: str) -> dict[str, str]:
         if column in (USER, ITEM) and not present:
             raise DataError(
                 f"{where}: the review has no {' or '.join(choices)} (found "
-                f"{listed([*map(str, first)])}); JSON is read as Amazon reviews, so name the field "
+                f"{quoted([*map(str, first)])}); JSON is read as Amazon reviews, so name the field "
                 f"with --column {column}=NAME, or save the table as CSV"
             )
         of_the_year = choices[1:] if "user_id" in first else []

@@ -10,16 +10,18 @@ import pandas as pd
 
 from kgxai.data.columns import numbers, require_filled
 from kgxai.data.files import read_lines
+from kgxai.data.folders import Folder, has_columns
 from kgxai.data.formats.folder import (
     Columns,
     Files,
-    Folder,
     Found,
     first_lines,
     first_row,
     require_files,
 )
-from kgxai.data.formats.reading import Reading, interactions_of, text_table
+from kgxai.data.formats.reading import Reading, text_table
+from kgxai.data.headers import Wanted
+from kgxai.data.interactions import interactions_of
 from kgxai.data.layout import SEPARATORS
 from kgxai.data.source import Source
 from kgxai.data.summary import Ledger
@@ -27,7 +29,7 @@ from kgxai.data.tables import Table
 from kgxai.errors import DataError
 from kgxai.graphs import ASPECT, ITEM, USER
 
-_RATING_ROW = re.compile(r'(?:[^\t,;|]+[\t,;|]){2}[ "]*[0-9]')
+_RATING_ROW = re.compile(r'(?:[^\t,;|]+[\t,;|]){2}[ "]*[0-9][0-9.]*[ "]*(?:[\t,;|]|$)')
 _MENTION = re.compile(r":[+-]?[0-9]")
 _SHAPE = "a row must be user,item,aspect:opinion:score,aspect:opinion:score,…"
 
@@ -45,7 +47,10 @@ def find(folder: Folder) -> list[Found]:
     if reviews := folder.named("review", endings=(".txt", "")):
         files["review"] = reviews
     # A rating.csv that has a header and stands alone is a plain file.
-    fits = any(_RATING_ROW.match(first_row(path)) for path in files.get("rating", ()))
+    fits = any(
+        _RATING_ROW.match(first_row(path)) and not has_columns(path, Wanted((USER, ITEM)))
+        for path in files.get("rating", ())
+    )
     for lines in map(first_lines, files.get("sentiment", ())):
         # One that cannot be read is taken too, so that its reader says what is wrong with it.
         fits = fits or not lines or any(map(_MENTION.search, lines))
@@ -59,7 +64,7 @@ def read(files: Files, columns: Columns) -> Source:
     sentiment, review = files.get("sentiment"), files.get("review")
     return reading.source(
         {"interactions": files["rating"], "aspects": sentiment, "reviews": review},
-        interactions_of(ratings),
+        interactions_of(ratings, reading.ledger),
         aspects=_mentions(sentiment, reading.ledger) if sentiment else None,
         reviews=_reviews(review) if review else None,
         verb="rated",

@@ -5,14 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from kgxai.data.files import unpacked_name
-from kgxai.data.folders import FILE_NAMES
-from kgxai.data.formats import amazon, cornac, kgat, kgcn, recbole
-from kgxai.data.formats.folder import Columns, Folder, Found, listed
+from kgxai.data.folders import FILE_NAMES, Folder
+from kgxai.data.formats import amazon, cornac, kgat, kgcn, movielens, recbole
+from kgxai.data.formats.folder import Columns, Found
 from kgxai.data.plain import read_plain
 from kgxai.data.source import Source
+from kgxai.data.summary import listed
 from kgxai.errors import DataError
 
-_FINDERS = (recbole.find, kgat.find, kgcn.find, cornac.find, amazon.find)
+_FINDERS = (recbole.find, kgat.find, kgcn.find, movielens.find, cornac.find, amazon.find)
 _PLAIN_ENDINGS = (".tsv", ".csv", ".txt", ".parquet", ".pq")
 _DATA_ENDINGS = (*_PLAIN_ENDINGS, ".dat", ".json", ".jsonl", ".zip", ".gz")
 _ATOMIC_ENDINGS = (".inter", ".item", ".user", ".kg", ".link", ".net")
@@ -32,9 +33,9 @@ def read_source(path: Path, columns: Mapping[str, str] | None = None) -> Source:
     if folder.chosen:
         found = [dataset for dataset in found if folder.chosen in dataset.paths]
         if not found:
-            return replace(read_plain(path, columns), description=f"{path} (plain layout)")
+            return _read_plain(path, folder, [], columns)
     elif not found or folder.named("interactions", endings=_PLAIN_ENDINGS):
-        return _read_plain_folder(folder, found, columns)
+        return _read_plain(path, folder, found, columns)
     else:
         claimed = {file for dataset in found for file in dataset.paths}
         named = folder.named(*FILE_NAMES["interactions"], endings=_PLAIN_ENDINGS)
@@ -42,30 +43,33 @@ def read_source(path: Path, columns: Mapping[str, str] | None = None) -> Source:
     if len(datasets := [*map(str, found), *tables]) > 1:
         raise DataError(
             f"{path} {'belongs to' if folder.chosen else 'holds'} {len(datasets)} datasets: "
-            f"{', '.join(datasets[:8])}{', …' * (len(datasets) > 8)}; give one of these files "
+            f"{listed(datasets)}; give one of these files "
             f"instead, such as {found[0].paths[0]}"
         )
     return _read(found[0], folder, path, columns)
 
 
-def _read_plain_folder(folder: Folder, others: list[Found], columns: Columns) -> Source:
+def _read_plain(path: Path, folder: Folder, others: list[Found], columns: Columns) -> Source:
     try:
-        source = read_plain(folder.path, columns)
+        source = read_plain(path, columns)
     except DataError as error:
         if not str(error).startswith(f"{folder.path} has no interactions"):
             raise
         raise DataError(
             f"{error}. The folder holds {listed(folder.entries) or 'nothing'}, and no RecBole, "
-            "KGAT, KGCN, Cornac or Amazon dataset"
+            "KGAT, KGCN, MovieLens, Cornac or Amazon dataset"
         ) from None
     notes = [
         f"{dataset} was not read; to read it, give that file in place of the folder"
         for dataset in others
         if str(dataset.paths[0]) not in source.files.values()
     ]
-    return replace(
-        source, description=f"{folder.path} (plain layout)", notes=(*source.notes, *notes)
-    )
+    if folder.chosen and (metadata := amazon.metadata_in(folder)):
+        notes.append(
+            f"not read: {listed(metadata)}; Amazon's metadata is read with reviews or ratings of "
+            "its category, in the columns that Amazon publishes"
+        )
+    return replace(source, description=f"{path} (plain layout)", notes=(*source.notes, *notes))
 
 
 def _read(dataset: Found, folder: Folder, given: Path, columns: Columns) -> Source:

@@ -10,15 +10,15 @@ from pathlib import Path
 import pandas as pd
 
 from kgxai.data.files import read_lines
-from kgxai.data.formats.folder import Columns, Files, Folder, Found, first_lines, require_files
+from kgxai.data.folders import Folder
+from kgxai.data.formats.folder import Columns, Files, Found, first_lines, require_files
 from kgxai.data.formats.knowledge import ENTITY, FACT, numbered_triples
 from kgxai.data.formats.reading import Reading, text_table
-from kgxai.data.source import Source
+from kgxai.data.source import PARTS, Source
 from kgxai.data.summary import Ledger
 from kgxai.errors import DataError
 from kgxai.graphs import ITEM, USER
 
-_PARTS = ("train", "valid", "test")
 _LISTS = (USER, ITEM, ENTITY, "relation")
 _CELL = re.compile(r'[^\s,;|"]+')
 # The published item list of yelp2018 lacks the space between its second and third columns.
@@ -27,7 +27,7 @@ _LIST_HEADER = re.compile(r'"?org_id"?([\s,;|])\s*"?remap_id\b(.*)', re.IGNORECA
 
 
 def find(folder: Folder) -> list[Found]:
-    parts = folder.roles(**{part: part for part in _PARTS})
+    parts = folder.roles(**{part: part for part in PARTS})
     side = folder.roles(kg="kg_final", **{kind: f"{kind}_list" for kind in _LISTS})
     if "kg" in side:
         fits = bool(parts) or not folder.named("ratings_final")
@@ -41,7 +41,7 @@ def find(folder: Folder) -> list[Found]:
 def read(files: Files, columns: Columns) -> Source:
     require_files(files, "KGAT", train="train.txt")
     reading = Reading(columns)
-    parts = [_pairs(files[p], reading.ledger).assign(split=p) for p in _PARTS if p in files]
+    parts = [_pairs(files[p], reading.ledger).assign(split=p) for p in PARTS if p in files]
     rows = pd.concat(parts, ignore_index=True) if len(parts) > 1 else parts[0][[USER, ITEM]]
     lists = {kind: _original_ids(files[kind]) for kind in _LISTS if kind in files}
     relations = lists.pop("relation", None)
@@ -124,7 +124,7 @@ def _original_ids(path: Path) -> pd.Series:
     table = text_table(path, rows, ("remap_id", "org_id"))
     distinct = table.rows.drop_duplicates()
     if (again := distinct.remap_id.duplicated()).any():
-        table.refuse(again, "remap_id", "is given to two IDs; keep one")
+        table.refuse(again, "remap_id", "is given to two IDs; give each its own number")
     return distinct.set_index("remap_id").org_id
 
 

@@ -1,8 +1,10 @@
 """KGCN's files, as published or as its preprocessing writes them."""
 
-from kgxai.data.formats.folder import Columns, Files, Folder, Found, require_files
+from kgxai.data.folders import Folder
+from kgxai.data.formats.folder import Columns, Files, Found, require_files
 from kgxai.data.formats.knowledge import ENTITY, FACT, linked_triples, note_linked, numbered_triples
-from kgxai.data.formats.reading import Reading, interactions_of
+from kgxai.data.formats.reading import Reading
+from kgxai.data.interactions import interactions_of
 from kgxai.data.source import Source
 from kgxai.graphs import ITEM, USER
 
@@ -30,7 +32,8 @@ def read(files: Files, columns: Columns) -> Source:
     reading = Reading(columns)
     # Play counts run to 350,000. Mapped onto a scale of ratings, nearly all would be the lowest,
     # so `weight` is read only if --column says that it is the rating.
-    rows = interactions_of(reading.table(files[role], (USER, ITEM), ("rating", "timestamp")))
+    table = reading.table(files[role], (USER, ITEM), ("rating", "timestamp"))
+    rows = interactions_of(table, reading.ledger)
     if role == "plays" and "rating" not in rows:
         reading.ledger.notes.append("play counts are not ratings, so every row counts the same")
     elif role == "ratings" and "rating" in rows:
@@ -57,6 +60,6 @@ def read_preprocessed(files: Files, columns: Columns) -> Source:
     items = table.rows[ITEM]
     return reading.source(
         {"interactions": files["labels"], "triples": files["kg"]},
-        reading.without_negatives(table, interactions_of(table)),
+        interactions_of(table, reading.ledger),
         triples=numbered_triples(facts, items, table.name, reading.ledger),
     )

@@ -3,12 +3,13 @@
 import pandas as pd
 
 from kgxai.data.columns import require_filled
+from kgxai.data.ids import require_ids, require_same_spelling
+from kgxai.data.side import require_own_relations
 from kgxai.data.source import TRIPLE_COLUMNS
 from kgxai.data.summary import Ledger
 from kgxai.data.tables import Table
 from kgxai.errors import DataError
 from kgxai.graphs import ITEM, USER
-from kgxai.graphs.schema import BUILT_IN, REVERSE_PREFIX
 
 ENTITY = "entity"
 FACT = ("head", "relation", "tail")
@@ -20,14 +21,13 @@ def linked_triples(facts: Table, links: Table, ledger: Ledger) -> pd.DataFrame:
     Items that share an entity, such as two editions of a film, each get its triples.
     """
     require_filled(facts, *FACT)
-    require_filled(links, ITEM, ENTITY)
-    bare = facts.rows.relation.str.removeprefix(REVERSE_PREFIX)
-    reserved = bare.isin(["", *(r.name for r in BUILT_IN)]) | bare.str.startswith(REVERSE_PREFIX)
-    if reserved.any():
-        facts.refuse(reserved, "relation", "is a name that kgxai uses itself; rename it")
+    require_ids(links, ITEM, ENTITY)
+    require_own_relations(facts)
 
     pairs = links.rows[[ITEM, ENTITY]].drop_duplicates()
     rows = facts.rows[list(FACT)]
+    entities = pd.concat([rows["head"], rows["tail"]])
+    require_same_spelling(entities, pairs[ENTITY], facts.name, links.name, ENTITY)
     for end in ("head", "tail"):
         rows = rows.merge(pairs, how="left", left_on=end, right_on=ENTITY)
         rows[f"{end}_type"] = rows[ITEM].notna().map({True: ITEM, False: ENTITY})
@@ -36,8 +36,8 @@ def linked_triples(facts: Table, links: Table, ledger: Ledger) -> pd.DataFrame:
     if not (rows[["head_type", "tail_type"]] == ITEM).any(axis=None):
         raise DataError(
             f"no entity in {facts.name} (such as {facts.rows['head'].iloc[0]!r}) is that of an "
-            f"item in {links.name} (such as {pairs[ENTITY].iloc[0]!r}); IDs are compared as text, "
-            "so check that the files belong together and keep their leading zeros"
+            f"item in {links.name} (such as {pairs[ENTITY].iloc[0]!r}); "
+            "check that the files belong together"
         )
     ledger.note(len(rows) - len(facts.rows), "triples added for items that share one entity")
     return rows[list(TRIPLE_COLUMNS)]

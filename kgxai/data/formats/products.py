@@ -9,6 +9,7 @@ import pandas as pd
 
 from kgxai.data.files import read_lines
 from kgxai.data.formats.records import Record, cell, parse_record, without_markup
+from kgxai.data.items import PLACEHOLDER
 from kgxai.data.source import TRIPLE_COLUMNS
 from kgxai.data.summary import Ledger
 from kgxai.errors import DataError
@@ -25,8 +26,8 @@ _RELATED = {
 }
 # A placeholder would join products that have nothing in common.
 _NO_BRAND = re.compile(
-    r"(?:unknown|generic|unbranded|no ?(?:brand|name)|none|null|n/?a|others?|various(?: artists)?"
-    r"|not (?:available|applicable|specified)|does not apply)?(?:[ /]*(?:generic|brand))?\W*",
+    rf"(?:{PLACEHOLDER}|generic|unbranded|no ?(?:brand|name)|others?|various(?: artists)?"
+    r"|not applicable|does not apply)(?:[ /]*(?:generic|brand))?\W*",
     re.IGNORECASE,
 )
 _BYLINE = re.compile(r"^by\s*\n|^Visit (?:Amazon's|the) (.+) (?:Page|Store)$")

@@ -6,13 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from kgxai.data.columns import numbers, require_filled, seconds
+from kgxai.data.columns import require_filled
 from kgxai.data.formats.folder import Columns
+from kgxai.data.interactions import reviews_of
+from kgxai.data.items import item_facts
 from kgxai.data.source import Source
 from kgxai.data.summary import Ledger
 from kgxai.data.tables import Table, read_table, require_mapped
 from kgxai.errors import DataError, UsageError
-from kgxai.graphs import ITEM, USER
 
 
 class Reading:
@@ -43,13 +44,14 @@ class Reading:
         self._tables.append(table)
         return table
 
-    def without_negatives(self, table: Table, rows: pd.DataFrame) -> pd.DataFrame:
-        """Leave out the rows with the label 0, which are things that a user did not choose."""
-        label = numbers(table, "label")
-        if (bad := ~label.isin([-1, 0, 1])).any():
-            table.refuse(bad, "label", "must be 1, or 0 for a negative example")
-        self.ledger.drop("interactions", (label < 1).sum(), "are negative examples, with label 0")
-        return rows[label == 1]
+    def item_facts(
+        self, table: Table, spaced: Sequence[str] = ()
+    ) -> tuple[pd.DataFrame | None, pd.DataFrame | None]:
+        """Return the triples and the names of an item table."""
+        facts = item_facts(table, spaced)
+        self.ledger.notes += facts.notes
+        self.ledger.dropped += facts.dropped
+        return facts.triples, facts.names
 
     def source(
         self, files: Mapping[str, Path | None], interactions: pd.DataFrame, **parts: Any
@@ -58,11 +60,10 @@ class Reading:
         if self.columns and not self._tables:
             raise UsageError(f"{files['interactions']} has no columns to name; leave out --column")
         require_mapped(self.columns, self._tables)
-        if interactions.empty:
-            raise DataError(f"{files['interactions']} holds no positive interaction; add some")
+        parts.setdefault("reviews", reviews_of(interactions))
         return Source(
             description=str(files["interactions"]),
-            interactions=interactions,
+            interactions=interactions.drop(columns="text", errors="ignore"),
             files={table: str(path) for table, path in files.items() if path},
             notes=tuple(self.ledger.notes),
             dropped=tuple(self.ledger.dropped),
@@ -80,13 +81,3 @@ def text_table(path: Path, rows: Sequence[Sequence[object]], columns: Sequence[s
     frame = pd.DataFrame(rows, columns=["line", *columns]).set_index("line").astype("str")
     require_rows(path, frame)
     return Table(str(path), frame.rename_axis(None))
-
-
-def interactions_of(table: Table) -> pd.DataFrame:
-    require_filled(table, USER, ITEM)
-    rows = table.rows[[USER, ITEM]].copy()
-    if "rating" in table.rows:
-        rows["rating"] = numbers(table, "rating")
-    if "timestamp" in table.rows:
-        rows["timestamp"] = seconds(table, "timestamp")
-    return rows

@@ -7,18 +7,18 @@ from pathlib import Path
 
 import pandas as pd
 
-from kgxai.data.columns import require_filled
-from kgxai.data.formats.folder import Columns, Files, Folder, Found, require_files
+from kgxai.data.folders import Folder
+from kgxai.data.formats.folder import Columns, Files, Found, require_files
 from kgxai.data.formats.knowledge import ENTITY, FACT, linked_triples, note_linked
-from kgxai.data.formats.reading import Reading, interactions_of
-from kgxai.data.items import ItemFacts, item_facts
-from kgxai.data.source import Source
+from kgxai.data.formats.reading import Reading
+from kgxai.data.ids import require_ids
+from kgxai.data.interactions import interactions_of
+from kgxai.data.source import PARTS, SPLITS, Source
+from kgxai.data.tables import Table
 from kgxai.data.typed import LIST_SEPARATOR
-from kgxai.errors import DataError
 from kgxai.graphs import ITEM, USER
 
-_PARTS = {"train": "train", "valid": "valid", "val": "valid", "dev": "valid", "test": "test"}
-_INTERACTIONS = re.compile(rf"(.+?)(?:\.({'|'.join(_PARTS)}))?\.inter")
+_INTERACTIONS = re.compile(rf"(.+?)(?:\.({'|'.join(SPLITS)}))?\.inter")
 _SIDE = ("item", "user", "kg", "link")
 
 
@@ -27,7 +27,7 @@ def find(folder: Folder) -> list[Found]:
     datasets: dict[tuple[str, bool], dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for name, paths in folder.files.items():
         if match := _INTERACTIONS.fullmatch(name):
-            datasets[match[1], bool(match[2])][_PARTS.get(match[2], "inter")] += paths
+            datasets[match[1], bool(match[2])][SPLITS.get(match[2], "inter")] += paths
     for name in folder.files:
         stem, _, ending = name.rpartition(".")
         if ending in ("kg", "link") and (stem, True) not in datasets:
@@ -35,19 +35,21 @@ def find(folder: Folder) -> list[Found]:
     found = []
     for (stem, _), files in datasets.items():
         side = {end: named for end in _SIDE if (named := folder.files.get(f"{stem}.{end}"))}
-        own = {role: files[role] for role in ("inter", "train", "valid", "test") if role in files}
+        own = {role: files[role] for role in ("inter", *PARTS) if role in files}
         found.append(Found("RecBole atomic files", own | side, read))
     return found
 
 
 def read(files: Files, columns: Columns) -> Source:
     stem = next(iter(files.values())).name.partition(".")[0]
-    parts = [part for part in ("train", "valid", "test") if part in files]
+    parts = [part for part in PARTS if part in files]
     needed = {"train": f"{stem}.train.inter"} if parts else {"inter": f"{stem}.inter"}
     require_files(files, "RecBole", **needed, **({"link": f"{stem}.link"} if "kg" in files else {}))
 
     reading = Reading(columns)
-    rows = _interactions({part: files[part] for part in parts or needed}, reading)
+    optional = ("rating", "timestamp", "label", "text")
+    tables = {part: reading.table(files[part], (USER, ITEM), optional) for part in parts or needed}
+    rows = interactions_of(tables, reading.ledger)
     triples = names = None
     if "kg" in files:
         links = reading.table(files["link"], (ITEM, ENTITY), aliases={ENTITY: ["entity_id"]})
@@ -58,7 +60,7 @@ def read(files: Files, columns: Columns) -> Source:
     if "item" in files and "kg" in files:
         names = _titles(files["item"], files["kg"], reading)
     elif "item" in files:
-        triples, names, *_ = _item_facts(files["item"], reading)
+        triples, names = reading.item_facts(*_items(files["item"], reading))
     if "user" in files:
         reading.ledger.notes.append(
             f"{files['user']} was not read, so that no age, gender or address becomes a reason"
@@ -71,35 +73,16 @@ def read(files: Files, columns: Columns) -> Source:
             "triples": files.get("link" if "kg" in files else "item"),
             "names": files.get("item"),
         },
-        rows.drop(columns="text", errors="ignore"),
+        rows,
         triples=triples,
         names=names,
-        reviews=rows[[USER, ITEM, "text"]] if "text" in rows else None,
     )
-
-
-def _interactions(parts: Files, reading: Reading) -> pd.DataFrame:
-    found: dict[Path, pd.DataFrame] = {}
-    for part, path in parts.items():
-        table = reading.table(path, (USER, ITEM), ("rating", "timestamp", "label", "text"))
-        rows = interactions_of(table).join(table.rows.filter(["text"]))
-        if "label" in table.rows:
-            rows = reading.without_negatives(table, rows)
-        found[path] = rows if part == "inter" else rows.assign(split=part)
-    (first, usual), *others = found.items()
-    for path, rows in others:
-        if different := set(rows) ^ set(usual):
-            raise DataError(
-                f"only one of {first} and {path} has the column {min(different)}; "
-                "give both the same columns"
-            )
-    return pd.concat(found.values(), ignore_index=True)
 
 
 def _titles(path: Path, graph: Path, reading: Reading) -> pd.DataFrame | None:
     """Beside a knowledge graph, which tends to hold the same facts, the item file only names."""
     table = reading.table(path, (ITEM,), ("name",))
-    require_filled(table, ITEM)
+    require_ids(table, ITEM)
     if table.ignored_columns:
         reading.ledger.notes.append(
             f"{path} adds no triples, as {graph.name} is the knowledge graph"
@@ -109,7 +92,8 @@ def _titles(path: Path, graph: Path, reading: Reading) -> pd.DataFrame | None:
     return pd.DataFrame({"type": ITEM, "id": table.rows[ITEM], "name": table.rows["name"]})
 
 
-def _item_facts(path: Path, reading: Reading) -> ItemFacts:
+def _items(path: Path, reading: Reading) -> tuple[Table, list[str]]:
+    """Return the item table, and its columns that hold lists with spaces between the members."""
     table = reading.table(path, (ITEM,), ("name",), others=True)
     rows, spaced = table.rows.copy(), []
     for column, kind in table.types.items():
@@ -122,7 +106,4 @@ def _item_facts(path: Path, reading: Reading) -> ItemFacts:
             rows[column] = parted.str.strip("[]'\"")
         elif not cells.str.contains("|", regex=False).any():
             spaced.append(column)
-    facts = item_facts(replace(table, rows=rows, notes=()), spaced)
-    reading.ledger.notes += facts.notes
-    reading.ledger.dropped += facts.dropped
-    return facts
+    return replace(table, rows=rows, notes=()), spaced
