@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 from torch import Tensor
 
-from kgxai.adapters.vectors import EstimatedFoldIn
+from kgxai.adapters.bpr import BPRFoldIn
 from kgxai.errors import UsageError
 
 
@@ -18,7 +18,7 @@ def from_cornac(model: Any) -> object:
     if "EASE" in lineage:
         return _Ease(model)
     # A model that was saved and loaded has lost its training set.
-    if "BPR" in lineage and getattr(model, "train_set", None) is not None:
+    if type(model).__name__ in ("BPR", "WBPR") and getattr(model, "train_set", None) is not None:
         return _Bpr(model)
     return _Ranker(model)
 
@@ -50,8 +50,10 @@ class _Bpr(_Ranker):
     def __init__(self, model: Any) -> None:
         super().__init__(model)
         self.interactions = model.train_set.matrix
-        users, items = model.u_factors[: model.num_users], model.i_factors[: model.num_items]
-        self._estimate = EstimatedFoldIn(self.interactions, users, items)
-
-    def score_histories(self, histories: csr_matrix) -> np.ndarray:
-        return self._estimate(histories) + self.model.i_biases[: self.model.num_items]
+        users, items = model.num_users, model.num_items
+        draws = self.interactions.getnnz(0) if type(model).__name__ == "WBPR" else np.ones(items)
+        fold_in = BPRFoldIn(
+            model.i_factors[:items], model.i_biases[:items], draws, model.lambda_reg
+        )
+        fold_in.scale_to(self.interactions, model.u_factors[:users])
+        self.score_histories = fold_in

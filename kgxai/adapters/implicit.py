@@ -1,14 +1,13 @@
-"""Models of the library implicit: ALS, BPR, LMF and the item-item recommenders."""
+"""Models of the library implicit: ALS, BPR and the item-item recommenders. Others only score."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_matrix
 from torch import Tensor
 
-from kgxai.adapters.vectors import EstimatedFoldIn
+from kgxai.adapters.bpr import BPRFoldIn
 from kgxai.errors import UsageError
 
 
@@ -22,8 +21,9 @@ def from_implicit(
     """
     if not is_fitted(model):
         raise UsageError("from_implicit needs a fitted model; call its `fit` first")
-    wrapper = _Neighbours if hasattr(model, "similarity") else _Factors
     on_host = model.to_cpu() if hasattr(model, "to_cpu") else model
+    lineage = (cls.__name__ for cls in type(on_host).__mro__)
+    wrapper = next(filter(None, map(_WRAPPERS.get, lineage)), _Factors)
     return wrapper(on_host, csr_matrix(interactions), list(user_ids), list(item_ids))
 
 
@@ -57,12 +57,25 @@ class _Factors(_Wrapped):
     def score(self, users: Tensor) -> np.ndarray:
         return self.model.user_factors[users.numpy()] @ self.model.item_factors.T
 
+
+class _Als(_Factors):
     def score_histories(self, histories: csr_matrix) -> np.ndarray:
-        if not hasattr(self.model, "partial_fit_users"):  # only ALS can solve for a user
-            return self._estimate(histories)
         users = self.model.recalculate_user(np.arange(histories.shape[0]), histories)
         return users @ self.model.item_factors.T
 
-    @cached_property
-    def _estimate(self) -> EstimatedFoldIn:
-        return EstimatedFoldIn(self.interactions, self.model.user_factors, self.model.item_factors)
+
+class _Bpr(_Factors):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        # The last factor is the item's bias, and negatives are drawn from the interactions.
+        items, draws = self.model.item_factors, self.interactions.getnnz(0)
+        fold_in = BPRFoldIn(items[:, :-1], items[:, -1], draws, self.model.regularization)
+        fold_in.scale_to(self.interactions, self.model.user_factors[:, :-1])
+        self.score_histories = fold_in
+
+
+_WRAPPERS: dict[str, type[_Wrapped]] = {
+    "ItemItemRecommender": _Neighbours,
+    "AlternatingLeastSquares": _Als,
+    "BayesianPersonalizedRanking": _Bpr,
+}

@@ -23,7 +23,8 @@ def load_parser(name: str) -> "Language":
     if not all(map(find_spec, ("spacy", "vaderSentiment", "joblib"))):
         raise MissingParser(
             "reading review text needs the extra `text` and a parser model; install them with "
-            f"`pip install 'kgxai[text]'` and `python -m spacy download {DEFAULT_PARSER}`"
+            f"`pip install '.[text]'` in kgxai's folder, and "
+            f"`python -m spacy download {DEFAULT_PARSER}`"
         )
     import spacy
 

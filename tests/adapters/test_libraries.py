@@ -5,10 +5,12 @@ import implicit
 import numpy as np
 import pytest
 import torch
+from scipy.optimize import minimize
 from scipy.sparse import csr_matrix
 
 import kgxai
 from kgxai.adapters import TrainingData, from_implicit
+from kgxai.adapters.bpr import BPRFoldIn
 from kgxai.core.protocols import Maskable
 from kgxai.core.ranking import top_items
 from kgxai.errors import UsageError
@@ -93,11 +95,25 @@ def test_a_mask_changes_a_score_as_the_librarys_own_fold_in_does(opened, shuffle
     assert change.item() == pytest.approx(after.get(item, 0) - before[item], rel=1e-3)
 
 
-def test_bprs_estimated_fold_in_ranks_much_like_its_own_user_vectors(opened, shuffled):
+def test_bprs_fold_in_ranks_much_like_its_own_user_vectors(opened, shuffled):
     matrix = shuffled[0]
     wrapped = from_implicit(fitted("bpr", matrix), *shuffled)
     own, folded = wrapped.score(torch.arange(300)), wrapped.score_histories(matrix)
     assert np.mean([np.corrcoef(a, b)[0, 1] for a, b in zip(own, folded, strict=True)]) > 0.9
+
+
+def test_bprs_fold_in_is_the_minimum_of_its_loss():
+    random = np.random.default_rng(0)
+    items, biases, draws = random.normal(size=(9, 3)), random.normal(size=9), np.arange(1, 10)
+
+    def loss(user):
+        scores = items @ user + biases
+        pairs = np.logaddexp(0, scores[2:] - scores[:2, None]) @ draws[2:] / draws[2:].sum()
+        return pairs.mean() + 0.01 / 2 * user @ user
+
+    found = BPRFoldIn(items, biases, draws, 0.01)(csr_matrix([[1, 1] + [0] * 7, [0] * 9]))
+    wanted = [items @ minimize(loss, np.zeros(3), tol=1e-10).x + biases, biases]
+    np.testing.assert_allclose(found, wanted, atol=1e-3)
 
 
 def test_an_unfitted_implicit_model_is_fitted_on_a_copy_and_a_bare_fitted_one_refused(

@@ -116,7 +116,7 @@ def test_a_missing_column_is_named():
 
 def test_a_missing_extra_gives_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "spacy", None)
-    with pytest.raises(MissingParser, match=r"pip install 'kgxai\[text\]'"):
+    with pytest.raises(MissingParser, match=r"pip install '\.\[text\]'"):
         aspects("Nice lid", parser="en_core_web_absent")
 
 
