@@ -9,7 +9,7 @@ from typing import Literal
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding_bag, pad
 
 from kgxai.graphs._dgl import dgl
 from kgxai.graphs.csr import expand, offsets
@@ -44,6 +44,12 @@ class Links:
         edges = first[heads] + place
         return Links(heads, self.tails[edges], self.values[edges], (len(rows), self.shape[1]))
 
+    def find(self, heads: Tensor, tails: Tensor) -> Tensor:
+        """Return the position of each of these edges, or -1 where there is no such edge."""
+        wanted = heads.long() << 32 | tails
+        places = torch.searchsorted(self._keys[:-1], wanted)
+        return places.masked_fill(self._keys[places] != wanted, -1)
+
     def dense(self, values: Tensor | None = None) -> Tensor:
         """Return the table with 0 where there is no edge. `take` a batch of heads first."""
         values = self.values if values is None else values
@@ -70,6 +76,11 @@ class Links:
         cells = torch.stack([self.heads, self.tails])
         table = torch.sparse_coo_tensor(cells, weights, self.shape, check_invariants=False)
         return torch.svd_lowrank(table, min(rank, *self.shape), niter=4)[2].contiguous()
+
+    @cached_property
+    def _keys(self) -> Tensor:
+        """One for each edge, rising, and a last that matches none."""
+        return pad(self.heads << 32 | self.tails, (0, 1), value=-1)
 
     @cached_property
     def _bounds(self) -> Tensor:

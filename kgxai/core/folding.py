@@ -57,14 +57,6 @@ class Behind:
             found.append((places[owner], self._reviewed[low[owner] + place]))
         return torch.cat([owner for owner, _ in found]), torch.cat([items for _, items in found])
 
-    def removed(self, users: Tensor, past: Links, blocked: Tensor) -> Tensor:
-        """Tell for each edge of the users' `past` whether their row of nodes removes it."""
-        row, place = (blocked >= 0).nonzero(as_tuple=True)
-        owner, items = self.items(users[row], blocked[row, place].long())
-        table = torch.zeros(past.shape, dtype=torch.bool, device=users.device)
-        table[row[owner], items] = True
-        return table[past.heads, past.tails]
-
 
 class Folded(ReadsHistories):
     """Makes `fold` into a teacher that can be masked."""
@@ -92,10 +84,14 @@ class Folded(ReadsHistories):
 
         return changes_by_scoring(ask, self.graph.num_items, users, items, hidden)
 
-    def removed(self, user: Tensor, nodes: Tensor) -> Tensor:
-        """Return the past items that these nodes take from one user."""
-        past = self.histories.take(user)
-        return past.tails[self._behind.removed(user, past, nodes[None])]
+    def removed(self, users: Tensor, blocked: Tensor) -> tuple[Tensor, Tensor]:
+        """Return (position in `users`, item) for each past item that their row of nodes removes."""
+        row, place = (blocked >= 0).nonzero(as_tuple=True)
+        owner, items = self._behind.items(users[row], blocked[row, place].long())
+        row = row[owner]
+        had = self.histories.find(users[row], items) >= 0
+        keys = (row[had] << 32 | items[had]).unique()
+        return keys >> 32, keys & 0xFFFFFFFF
 
     def all_but(self, users: Tensor, nodes: Tensor) -> Tensor:
         """Return, as padded rows of nodes, the users' past items that their `nodes` leave."""
@@ -106,5 +102,6 @@ class Folded(ReadsHistories):
         past = self.histories.take(users)
         if blocked is None:
             return past
-        kept = ~self._behind.removed(users, past, blocked)
+        kept = torch.ones_like(past.heads, dtype=torch.bool)
+        kept[past.find(*self.removed(users, blocked))] = False
         return Links(past.heads[kept], past.tails[kept], past.values[kept], past.shape)

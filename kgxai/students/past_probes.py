@@ -115,8 +115,7 @@ class ProbedPast(PastItemExplainer, nn.Module):
         """Return the edges whose effect a probe read, and that effect."""
         read, place = (self.probed[users] == items[:, None]).max(1)
         pair, probe = ((self.asked[users] >= 0) & read[:, None]).nonzero(as_tuple=True)
-        keys = pair << 32 | self.asked[users[pair], probe]
-        edges = torch.searchsorted(past.heads << 32 | past.tails, keys)
+        edges = past.find(pair, self.asked[users[pair], probe])
         return edges, self.losses[users[pair], place[pair], probe] / self.unit
 
     def distill(self, teacher: Recommender, queries: Queries) -> Training:
@@ -148,7 +147,7 @@ class ProbedPast(PastItemExplainer, nn.Module):
         features, scale = self._features(items, past)
         # Cubing favours an item's few best reasons, and the first items count most.
         worth = self._predict(features).clamp(min=0) ** 3 / (place[past.heads] + 1)
-        edge = torch.searchsorted(own.heads << 32 | own.tails, owner[past.heads] << 32 | past.tails)
+        edge = own.find(owner[past.heads], past.tails)
         worth = torch.zeros_like(own.values).index_add_(0, edge, worth)
         fresh = (self.asked[users][own.heads] != own.tails[:, None]).all(1)
         best = segment_top(worth.masked_fill(~fresh, -1), own.degrees("head"), len(columns))

@@ -5,6 +5,7 @@ from typing import ClassVar
 import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
+from torch.nn.functional import embedding_bag
 
 from kgxai.core.folding import Folded
 from kgxai.core.histories import as_matrix
@@ -13,6 +14,7 @@ from kgxai.core.settings import Settings
 from kgxai.core.training import EpochSettings, Training, run_epochs
 from kgxai.errors import UsageError
 from kgxai.graphs import Graph
+from kgxai.graphs.csr import offsets
 from kgxai.graphs.messages import Links
 
 MOST_ITEMS = 15_000  # the weights then take 900 MB
@@ -38,7 +40,16 @@ class EASE(Folded, nn.Module):
         self.register_buffer("weights", torch.zeros(graph.num_items, graph.num_items))
 
     def fold(self, users: Tensor, past: Links) -> Tensor:
-        return past.send(self.weights, past.values, "head")
+        # Over rows this wide, it is several times faster than DGL's message passing.
+        starts = offsets(past.degrees("head"))[:-1]
+        return embedding_bag(past.tails, self.weights, starts, mode="sum")
+
+    def score_change(self, users: Tensor, items: Tensor, hidden: Tensor) -> Tensor:
+        """The score is a sum, so a mask takes away the terms of the items that it removes."""
+        masks = hidden.shape[1]
+        row, past = self.removed(users.repeat_interleave(masks), hidden.flatten(0, 1))
+        lost = self.weights[past, items[row // masks]]
+        return -lost.new_zeros(hidden.shape[:2].numel()).index_add_(0, row, lost).view(-1, masks)
 
     def fit(self, validation: Validation) -> Training:
         def solve() -> None:

@@ -136,9 +136,10 @@ def test_both_teachers_find_the_planted_tastes_that_popularity_misses(zoo, name)
     assert rate(zoo.teacher(name)) > 4 * rate(zoo.teacher("popularity"))
 
 
-def test_many_masks_at_once_change_scores_as_each_does_alone(zoo, monkeypatch):
+@pytest.mark.parametrize("name", ["ease", "mf"])
+def test_many_masks_at_once_change_scores_as_each_does_alone(zoo, monkeypatch, name):
     monkeypatch.setattr("kgxai.core.masking._CELLS", {"cpu": 7 * 400})
-    teacher, random = zoo.teacher("mf"), torch.Generator().manual_seed(0)
+    teacher, random = zoo.teacher(name), torch.Generator().manual_seed(0)
     users, items = torch.randint(6, (30,), generator=random), torch.arange(30)
     past = zoo.explainer("popular", "mf").explain(users, items, 4).nodes
     hidden = past.gather(1, torch.randint(4, (30, 6), generator=random)).view(30, 3, 2)

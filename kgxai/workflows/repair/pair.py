@@ -159,7 +159,7 @@ class Repairer:
     def _removed(self, users: Tensor, nodes: Tensor) -> list[Node]:
         if not isinstance(self.teacher, Folded):
             return []
-        return list(map(self._wording.item, self.teacher.removed(users, nodes).tolist()))
+        return list(map(self._wording.item, self.teacher.removed(users, nodes[None])[1].tolist()))
 
     def _place(self, ranking: Ranking, items: Tensor, top: int) -> tuple[int | None, list[Node]]:
         scores, closed, _ = ranking
