@@ -43,7 +43,8 @@ def evaluate(as_json: bool, **arguments: Any) -> None:
 
 def show_evaluation(result: "Evaluation") -> None:
     teacher, top = result.teacher, result.top
-    say(f"How well {teacher.name} recommends ({result.users:,} users, {result.split}):", bold=True)
+    part = result.split if teacher.hr is not None else "nothing held out"
+    say(f"How well {teacher.name} recommends ({result.users:,} users, {part}):", bold=True)
     rankers = {row.name: row for row in (teacher, result.with_feedback, result.popularity) if row}
     print_table(
         ["", f"HR@{top}", f"nDCG@{top}", "has own reason"],

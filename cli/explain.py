@@ -1,6 +1,6 @@
 import csv
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 @options.user
 @options.item
 @click.option(
-    "--history", metavar="ID,ID,…", help="The past items of a visitor who is not in the graph."
+    "--history",
+    multiple=True,
+    metavar="ID,ID,…",
+    help="The past items of a visitor who is not in the graph.",
 )
 @rows.everyone
 @rows.top
@@ -32,23 +35,21 @@ if TYPE_CHECKING:
 def explain(
     user: str | None,
     item: str | None,
-    history: str | None,
+    history: tuple[str, ...],
     everyone: bool,
     out: Path | None,
     as_json: bool,
     **arguments: Any,
 ) -> None:
     """Give the reasons for recommendations."""
-    if everyone + (user is not None) + (history is not None) != 1 or (
-        everyone and item is not None
-    ):
+    if everyone + (user is not None) + bool(history) != 1 or (everyone and item is not None):
         raise click.UsageError(
             "give either --user ID or --history ID,ID,…, with or without --item ID, or --all"
         )
     import kgxai
 
-    if history is not None:  # as a row of CSV, so that an ID with a comma can be quoted
-        cells = next(csv.reader([" ".join(history.splitlines())], skipinitialspace=True), [])
+    if history:  # as rows of CSV, so that an ID with a comma can be quoted
+        cells = chain(*csv.reader("\n".join(history).splitlines(), skipinitialspace=True))
         arguments["history"] = [cell.strip() for cell in cells if cell.strip()]
     found = kgxai.explain_all(**arguments) if everyone else kgxai.explain(user, item, **arguments)
     if out:

@@ -15,10 +15,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from kgxai.core.folding import Folded
+from kgxai.core.folding import Folded, half_histories
 from kgxai.core.protocols import Maskable, Recommender
 from kgxai.core.ranking import LOWEST, sample_users, scores_of, top_items
-from kgxai.graphs import ALL_ITEMS, ITEM, Mask
+from kgxai.graphs import ALL_ITEMS
 from kgxai.workflows.models import Models, Teacher, WorkspacePath
 from kgxai.workflows.registry import DEFAULT_WORKSPACE
 
@@ -82,14 +82,9 @@ class TeacherContract:
             )
 
     def _masked(self, items: Tensor | int) -> Tensor:
-        """Return the scores with every other past item masked."""
-        graph, users = self._models.graph, self._users
-        owner, past = graph.history(users)
-        half = torch.arange(len(owner), device=owner.device) % 2 == 0
-        scope = torch.as_tensor(items, device=users.device).expand_as(users)
-        mask = Mask(users[owner[half]], scope[owner[half]], past[half] + graph.start[ITEM])
         assert isinstance(self._model, Maskable)
-        return self._ask(self._model.masked(mask), users)
+        mask = half_histories(self._models.graph, self._users, items)
+        return self._ask(self._model.masked(mask), self._users)
 
     def _near(self, found: Tensor, wanted: Tensor) -> bool:
         scored = self._scores[self._scores > LOWEST]

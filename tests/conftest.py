@@ -17,7 +17,7 @@ settings.load_profile("quick")
 def state(tmp_path_factory, monkeypatch):
     """Keep the permissions to import a teacher out of the developer's own state folder."""
     folder = tmp_path_factory.getbasetemp() / "state"
-    monkeypatch.setattr("kgxai.workflows.foreign.user_state_path", lambda name: folder)
+    monkeypatch.setattr("kgxai.workflows.importing.user_state_path", lambda name: folder)
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ its own numbering, and without them it uses the graph's. What it does not know i
 """
 
 import inspect
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 from scipy.sparse import csr_matrix, diags, issparse
 from torch import Tensor
 
+from kgxai.adapters.bpr import BPRFoldIn
 from kgxai.adapters.calling import their_code
 from kgxai.adapters.numbering import Numbering
 from kgxai.core.folding import Folded
@@ -28,6 +30,11 @@ def aligned(graph: Graph, model: Any, name: str) -> tuple[Recommender, list[str]
     """Return the model as a teacher over the graph's rows, and notes on what did not match."""
     numbering = Numbering(graph, model, name)
     if hasattr(model, "score_histories"):
+        if isinstance(model.score_histories, BPRFoldIn):
+            numbering.notes.append(
+                "BPR cannot fold a user in, so kgxai refits the user by BPR's loss. The effects of "
+                "masks are measured on that refit, and estimate what training again would give."
+            )
         return _FoldedModel(graph, model, numbering), numbering.notes
     if not hasattr(model, "score"):
         raise UsageError(
@@ -155,5 +162,4 @@ def _selection(places: Tensor, size: int) -> csr_matrix:
 
 
 def is_factory(given: Any) -> bool:
-    scores = hasattr(given, "score") or hasattr(given, "score_histories")
-    return inspect.isclass(given) or (callable(given) and not scores)
+    return inspect.isclass(given) or inspect.isroutine(given) or isinstance(given, partial)

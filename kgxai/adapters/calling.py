@@ -16,7 +16,7 @@ def their_code(name: str) -> Iterator[None]:
             yield
     except KgxaiError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__)[2:] if f.filename[0] != "<"]
         own = [f for f in frames if "-packages" not in f.filename and "/lib/" not in f.filename]
         where = f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""

@@ -27,7 +27,7 @@ class _Ranker:
     """Asks `rank`, as some models, EFM among them, do not order their lists by `score`."""
 
     def __init__(self, model: Any) -> None:
-        self.model = model
+        self.model, self.__name__ = model, type(model).__name__
         # The maps also hold IDs that only Cornac's own test part has.
         self.user_ids = sorted(model.uid_map, key=model.uid_map.get)[: model.num_users]
         self.item_ids = sorted(model.iid_map, key=model.iid_map.get)[: model.num_items]

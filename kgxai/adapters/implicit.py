@@ -36,7 +36,7 @@ class _Wrapped:
         self, model: Any, interactions: csr_matrix, user_ids: list[object], item_ids: list[object]
     ) -> None:
         self.model, self.interactions = model, interactions
-        self.user_ids, self.item_ids = user_ids, item_ids
+        self.user_ids, self.item_ids, self.__name__ = user_ids, item_ids, type(model).__name__
         sizes = {"IDs": (len(user_ids), len(item_ids)), "matrix": interactions.shape}
         if hasattr(model, "user_factors"):
             sizes["model"] = len(model.user_factors), len(model.item_factors)

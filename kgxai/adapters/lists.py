@@ -1,15 +1,17 @@
 """A table of scores or top-N lists as a teacher. What it does not list is never recommended."""
 
-import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
+from kgxai.adapters.precision import kept_apart
 from kgxai.core.dataset import Dataset
-from kgxai.core.ranking import LOWEST
 from kgxai.errors import DataError
 from kgxai.graphs import ITEM, USER, Graph, Vocabulary
 from kgxai.graphs.messages import Links
+from kgxai.graphs.segments import segment_order
+
+_LARGEST = 1e15  # sums of squares of scores have to fit in 32 bits
 
 
 class Lists:
@@ -49,10 +51,11 @@ def match_lists(
         raise DataError(f"no row of {name} has both a user and an item that are in the graph")
 
     keys, order = (found[USER] << 32 | found[ITEM])[known].sort()
-    users, exact = keys >> 32, rows["score"].to_numpy("float64")[known.numpy()][order.numpy()]
-    scores, changed = _single_precision(users.numpy(), exact)
-    if changed:
-        notes.append("Its scores are too close or too large for 32 bits, so its ranks stand in.")
+    users, exact = keys >> 32, torch.tensor(rows["score"].to_numpy("float64"))[known][order]
+    if exact.abs().max() > _LARGEST:
+        exact = exact * (_LARGEST / exact.abs().max())
+        notes.append(f"Its scores are scaled down to at most {_LARGEST:g}.")
+    scores = _single_precision(users, exact)
     listed = users.unique_consecutive().to(graph.device)
     if len(listed) < graph.num_users:
         notes.append(f"{graph.num_users - len(listed):,} of the graph's users have no list in it.")
@@ -60,34 +63,23 @@ def match_lists(
     had = torch.cat([listed[owner] << 32 | items for owner, items in parts]).cpu()
     if count := int(torch.isin(keys, had).sum()):
         notes.append(f"{count:,} rows name an item that the user already has, and are not shown.")
+    owner, items = dataset.held_out["test"].of(listed)
+    if count := int(torch.isin(keys, (listed[owner] << 32 | items).cpu()).sum()):
+        notes.append(
+            f"{count:,} rows name an item of the user's test part, and are shown; to count those "
+            "among the user's past items, build with --set test=0 --set valid=0."
+        )
     return {USER: users.int(), ITEM: (keys & 0xFFFFFFFF).int(), "score": scores}, notes
 
 
 def _rows_of(known: Vocabulary, ids: pd.Series) -> Tensor:
     """A CSV export, such as ours, puts ' before an ID that looks like a formula."""
     rows = known.find(ids)
-    rows[rows < 0] = known.find(
-        ids[(rows < 0).numpy()].str.replace(r"^'([=+@-])", r"\1", regex=True)
-    )
+    rows[rows < 0] = known.find(ids[(rows < 0).numpy()].str.removeprefix("'"))
     return rows
 
 
-def _single_precision(users: np.ndarray, exact: np.ndarray) -> tuple[Tensor, bool]:
-    """Return scores that order each user's items as `exact` does, and whether they are ranks."""
-    order = np.lexsort((exact, users))
-    with np.errstate(over="ignore", invalid="ignore"):
-        rounded = exact.astype(np.float32)
-        apart = (np.diff(users[order]) == 0) & (np.diff(exact[order]) != 0)
-        merged = apart & (np.diff(rounded[order]) == 0)
-    # Sums of squares over a user's scores have to fit as well.
-    if np.abs(rounded).max() < (-LOWEST) ** 0.4:
-        # A few neighbours that rounding merges are moved apart by the least step.
-        for _ in range(4):
-            if not merged.any():
-                return torch.from_numpy(rounded), False
-            lower, higher = order[:-1][merged], order[1:][merged]
-            rounded[higher] = np.nextafter(rounded[lower], np.float32(np.inf))
-            steps = np.sign(np.diff(rounded[order]))
-            merged = (np.diff(users[order]) == 0) & (steps != apart)
-    ranks = pd.Series(exact).groupby(users).rank(method="dense", ascending=False)
-    return torch.tensor(-ranks.to_numpy("float32")), True
+def _single_precision(users: Tensor, exact: Tensor) -> Tensor:
+    """Return scores that order each user's items as `exact` does."""
+    rising = segment_order(-exact, users)
+    return exact.float().index_put((rising,), kept_apart(exact[rising], users[rising]))

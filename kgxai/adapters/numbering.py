@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 from torch import Tensor
 
 from kgxai.adapters.calling import their_code
+from kgxai.adapters.precision import single_rows
 from kgxai.errors import UsageError
 from kgxai.graphs import ITEM, USER, Graph
 
@@ -46,7 +47,7 @@ class Numbering:
 
     def ask(self, method: Callable[[Any], Any], argument: Any) -> Tensor:
         """Call the model, and return its answer as [rows, the graph's items]."""
-        with their_code(self.name), torch.no_grad():
+        with their_code(self.name), torch.no_grad(), np.errstate(divide="ignore", invalid="ignore"):
             found = method(argument)
             if not isinstance(found, Tensor):
                 found = torch.from_numpy(np.array(found.toarray() if issparse(found) else found))
@@ -57,7 +58,10 @@ class Numbering:
                 f"the teacher {self.name} gave scores of shape {tuple(found.shape)}, not {shape}; "
                 "it must score every item, and list them in `item_ids` unless they are the graph's"
             )
-        scores = found.detach().to(self.graph.device, torch.float32).reshape(shape)
+        scores = single_rows(found.detach().reshape(shape)).to(self.graph.device)
+        if issparse(argument):  # a model that averages over the history has no answer for none
+            empty = torch.from_numpy(argument.getnnz(1) == 0).to(scores.device)[:, None]
+            scores = scores.masked_fill(empty & ~scores.isfinite(), 0)
         if not (scores < torch.inf).all():
             raise UsageError(
                 f"the teacher {self.name} gave a score that is NaN or infinite; "

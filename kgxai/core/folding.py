@@ -105,3 +105,10 @@ class Folded(ReadsHistories):
         kept = torch.ones_like(past.heads, dtype=torch.bool)
         kept[past.find(*self.removed(users, blocked))] = False
         return Links(past.heads[kept], past.tails[kept], past.values[kept], past.shape)
+
+
+def half_histories(graph: Graph, users: Tensor, items: Tensor | int) -> Mask:
+    """Return a mask of every other past item of the users, for their `items` or `ALL_ITEMS`."""
+    owner, past = (column[::2] for column in graph.history(users))
+    scope = torch.as_tensor(items, device=users.device).expand_as(users)
+    return Mask(users[owner], scope[owner], past + graph.start[ITEM])

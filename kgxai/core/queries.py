@@ -65,7 +65,7 @@ class Queries:
         each = items.shape[1]
         pairs = users.repeat_interleave(each), items.flatten()
         change = self._score_change(*pairs, hidden.repeat_interleave(each, 0))
-        return change.view(len(users), each, -1)
+        return change.view(len(users), each, hidden.shape[1])
 
     def _count(self, users: Tensor, hidden: Tensor) -> None:
         self.asked.index_add_(0, users, (hidden >= 0).any(2).sum(1))

@@ -8,14 +8,16 @@ from torch import Tensor
 from kgxai.core.solving import conjugate_gradient
 from kgxai.graphs.messages import Links
 
-_LENGTH_POWERS, _PENALTIES = (0.0, 0.5, 1.0), (0.3, 3.0, 30.0, 300.0)  # γ and λ, tried in turn
+# γ and λ, which are tried in turn.
+_LENGTH_POWERS, _PENALTIES = (0.0, 0.5, 1.0), (0.1, 1.0, 10.0, 100.0, 1000.0)
+_SHARED = 0.1  # of the penalty, on the part that all items share
 _TRIAL_RANK, _HELD_OUT_SHARE, _STEPS = 16, 0.15, 25
 
 
-def least_squares(inputs: Tensor, wanted: Tensor) -> Tensor:
-    """A slight penalty, the same on each column's own scale, settles collinear inputs."""
+def least_squares(inputs: Tensor, wanted: Tensor, penalties: Tensor | float = 0.0) -> Tensor:
+    """A further slight penalty, the same on each column's own scale, settles collinear inputs."""
     gram = (inputs.T @ inputs).double()
-    gram.diagonal().mul_(1 + 1e-3).add_(1e-30)
+    gram.diagonal().mul_(1 + 1e-3).add_(penalties).add_(1e-30)
     return torch.linalg.solve(gram, (inputs.T @ wanted).double()).float()
 
 
@@ -52,11 +54,13 @@ class LatentFit:
         if given is not None:
             wanted = wanted - past.send(given, values, "head")
         inputs = torch.cat([past.send(self._targets, values, "head"), weights], 1)
-        shared = least_squares(inputs, wanted)
+        penalty *= values.square().mean().item()
+        penalties = torch.full_like(inputs[0], _SHARED * penalty)
+        penalties[-1] = 0
+        shared = least_squares(inputs, wanted, penalties)
         rest = past.send(wanted - inputs @ shared, values, "tail")
 
         squares = torch.zeros_like(rest[:, 0]).index_add_(0, past.tails, values.square())
-        penalty *= values.square().mean().item()
         scale = (squares + penalty).clamp(min=1e-30).rsqrt()[:, None]
 
         def times(x: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from kgxai.core.dataset import HeldOut, in_history
 from kgxai.core.histories import Cooccurrence, PastItemExplainer
 from kgxai.core.progress import log
 from kgxai.core.protocols import Recommender
-from kgxai.core.ranking import LOWEST, sample_users, scores_of, user_batches
+from kgxai.core.ranking import LOWEST, sample_users, scores_of, top_items, user_batches
 from kgxai.core.settings import Settings, Width
 from kgxai.core.training import Training
 from kgxai.errors import UsageError
@@ -28,6 +28,9 @@ from kgxai.students.latent_fit import LatentFit, least_squares
 
 _POWERS = ((0.0, 0.0), (0.5, 0.5), (0.5, 0.0), (1.0, 0.5))  # (a_k, b_k)
 _WHOLE_USERS, _WHOLE_CELLS = 2048, 2**24  # whose scores for every item are held at once
+_LEAST_SPREAD = 0.3  # of the usual one
+_COMMON_TOP, _COMMON_SHARE = 10, 0.95
+_METRIC = "held-out R²"
 
 Answers = Callable[[Tensor], Tensor]
 
@@ -111,8 +114,15 @@ class Past(PastItemExplainer, nn.Module):
         began, graph = time.perf_counter(), self.graph
         users, everyone = self._sample(ask)
         past, scores = self.histories.take(users), self._centred(ask, users)
-        weights = _row_weights(scores)
+        # Each user counts alike, however widely their scores spread, unless those are all but flat.
+        spreads = _spreads(scores)
+        least = _LEAST_SPREAD * max(spreads.median(), spreads.mean() / 4).item() or 1.0
+        weights = least / spreads.clamp(min=least)
         means = weights.square() @ scores / weights.square().sum()
+        if taught and (common := self._common_ranking(users, scores, weights)) is not None:
+            log.warning("The teacher gives everyone the same ranking, so no past item is a reason.")
+            self.bias = common
+            return Training(_METRIC, None, 1, 1, time.perf_counter() - began)
         # At a high rank, a user's own items would each be fitted by itself alone.
         rank = min(self.settings.dim, len(users), graph.num_items // (1 if taught else 16) or 1)
         scores = (scores - means) * weights[:, None]
@@ -120,7 +130,9 @@ class Past(PastItemExplainer, nn.Module):
 
         def project(batch: Tensor) -> Tensor:
             found = self._centred(ask, batch)
-            return torch.cat([_row_weights(found)[:, None], (found - means) @ targets], 1)
+            return torch.cat(
+                [least / _spreads(found).clamp(min=least)[:, None], (found - means) @ targets], 1
+            )
 
         table = torch.cat(list(map(project, user_batches(graph, everyone, "asking the teacher"))))
         fit = LatentFit(self.histories.take(everyone), table[:, 0], targets)
@@ -145,7 +157,7 @@ class Past(PastItemExplainer, nn.Module):
         self.bias = means + targets @ offset - outside + targets @ (outside @ targets)
         seconds = time.perf_counter() - began
         log.info("Trained %s in %.0f s.", name, seconds)
-        return Training("held-out R²", explained, 1, 1, seconds)
+        return Training(_METRIC, explained, 1, 1, seconds)
 
     def _sample(self, ask: Answers) -> tuple[Tensor, Tensor]:
         """Return some, and all, of the users who are read and whom the teacher scores."""
@@ -158,15 +170,30 @@ class Past(PastItemExplainer, nn.Module):
         return sample_users(whole, most), whole
 
     def _centred(self, ask: Answers, users: Tensor) -> Tensor:
-        rows = [
-            filled(ask(batch), in_history(self.graph, batch))
-            for batch in user_batches(self.graph, users)
-        ]
-        scores = torch.cat(rows)
-        return scores - scores.mean(1, True)
+        rows = []
+        for batch in user_batches(self.graph, users):
+            given = ask(batch)
+            scores = filled(given, in_history(self.graph, batch)).double()
+            scores -= scores.mean(1, True)
+            # How far a short list stands above the unlisted items is not known, nor is its scale.
+            short = (given <= LOWEST).float().mean(1) > 0.5
+            rows.append(scores / _spreads(scores).clamp(min=1e-30).where(short, 1)[:, None])
+        return torch.cat(rows).float()
+
+    def _common_ranking(self, users: Tensor, scores: Tensor, weights: Tensor) -> Tensor | None:
+        """Return scores for the items, if one order gives nearly all of these users' best items."""
+        seen = in_history(self.graph, users)
+        counted = weights.square()[:, None] * ~seen
+        common = (counted * scores).sum(0) / counted.sum(0).clamp(min=1e-30)
+        own, same = (top_items(s, seen, _COMMON_TOP) for s in (scores, common.expand_as(scores)))
+        # With few items or users, any teacher's lists would pass.
+        if min(len(users), int((~seen).sum(1).median())) < 4 * _COMMON_TOP:
+            return None
+        # An item that ties with the rest of the catalogue is on no list.
+        listed = scores.gather(1, own.clamp(min=0)) > scores.amin(1, True)
+        shared = (own[:, :, None] == same[:, None]).any(2)[listed]
+        return common if shared.float().mean() >= _COMMON_SHARE else None
 
 
-def _row_weights(centred: Tensor) -> Tensor:
-    """Every user counts alike, however widely their scores spread."""
-    spread = centred.double().square().mean(1).sqrt().float()
-    return torch.where(spread > 0, 1 / spread, 0) if spread.any() else torch.ones_like(spread)
+def _spreads(centred: Tensor) -> Tensor:
+    return centred.double().square().mean(1).sqrt().to(centred.dtype)

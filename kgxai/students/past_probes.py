@@ -22,6 +22,7 @@ from kgxai.core.queries import ProbeSettings, Queries, best_items
 from kgxai.core.ranking import user_batches
 from kgxai.core.settings import Width
 from kgxai.core.training import Training, TrainingSettings, train_loop
+from kgxai.errors import UsageError
 from kgxai.graphs import ITEM, Graph
 from kgxai.graphs.messages import Links
 from kgxai.graphs.segments import segment_top
@@ -124,6 +125,10 @@ class ProbedPast(PastItemExplainer, nn.Module):
         for batch in user_batches(self.graph, users):
             self.probed[batch] = best_items(self.graph, teacher, batch, settings.top)[1].int()
         users = users[self.probed[users, 0] >= 0]
+        if not len(users):
+            raise UsageError(
+                "the teacher recommends nothing new to any user, so nothing can be probed"
+            )
         size = _EDGES * self.graph.num_users // (settings.top * len(self.histories.heads))
         batches, trainings = users.split(max(1, size)), []
         rounds = torch.arange(self.asked.shape[1]).tensor_split(settings.rounds)

@@ -17,10 +17,13 @@ def users_with(dataset: Dataset, split: Split) -> Tensor:
 
 
 def accuracy(dataset: Dataset, split: Split, users: Tensor, top: Tensor) -> dict[str, Tensor]:
-    """Return each user's HR and nDCG for their list `top`."""
+    """Return each user's HR and nDCG for their list `top`; NaN if they have no such part."""
     held_out = dataset.held_out[split]
     hits = held_out.contains(users, top)
-    return {"hr": hit_rate(hits), "ndcg": ndcg(hits, held_out.counts[users])}
+    values = {"hr": hit_rate(hits), "ndcg": ndcg(hits, held_out.counts[users])}
+    return {
+        name: v.masked_fill(held_out.counts[users] == 0, torch.nan) for name, v in values.items()
+    }
 
 
 def validation_ndcg(dataset: Dataset) -> Validation:

@@ -1,5 +1,6 @@
 """The test of scrutability: mask the best reason of each bad recommendation, and re-rank."""
 
+import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -10,6 +11,7 @@ from kgxai.core.reasons import Reasons
 from kgxai.errors import UsageError
 from kgxai.metrics.scrutability import position_change
 from kgxai.workflows.accuracy import users_with
+from kgxai.workflows.registry import entry_of
 
 FAILURE_TOP = 3
 
@@ -47,8 +49,11 @@ class Failures:
         return position_change(self._scores, after, self._seen, self._top)[self._failed]
 
 
-def evaluated_users(dataset: Dataset, split: Split) -> Tensor:
+def evaluated_users(dataset: Dataset, split: Split, teacher: str | None = None) -> Tensor:
+    """A live model is best explained with nothing held out. All its top-3 items are then cases."""
     users = users_with(dataset, split)
+    if not len(users) and teacher and entry_of(teacher).kind == "items":
+        return torch.arange(dataset.graph.num_users, device=users.device)
     if not len(users):
         raise UsageError(
             f"no user in the graph has a {split} interaction, so no recommendation can be judged; "

@@ -7,7 +7,7 @@ import pandas as pd
 from kgxai.metrics.removal import LOWER_IS_BETTER
 from kgxai.metrics.statistics import ByUser
 from kgxai.workflows.measure import CHANCE
-from kgxai.workflows.registry import CEILINGS, REFERENCES, entry_of, is_foreign
+from kgxai.workflows.registry import CEILINGS, EXPLAINERS, REFERENCES, entry_of, is_foreign
 
 TITLES = {"aao": "AAO", "ngld": "nGLD", "apc": "APC", "pos": "POS", "deletion": "DEL"}
 # Below this APC of occlusion, in places, no single reason matters to the teacher.
@@ -30,9 +30,17 @@ class Figures:
             rows = self._rows.get((model, "apc"))
             return None if rows is None else float(rows["sum"].median())
         if metric == "apc_share":
+            if self._masks_more(model):
+                return None
             own, most = self.mean(model, "apc"), self.mean(ceiling, "apc")
             return own / most if own is not None and most and most > 0 else None
         return self._by_user[model, metric].mean if (model, metric) in self._by_user else None
+
+    def _masks_more(self, model: str) -> bool:
+        """Tell whether its reasons are aspects or paths, in a teacher that folds users in."""
+        name = model.partition(" ")[0]  # a probed student's second row has a longer label
+        folds = (model, "pos") in self._by_user and name in EXPLAINERS
+        return folds and "items" not in entry_of(name).classes
 
     def without_reason(self, model: str) -> tuple[int, int] | tuple[None, None]:
         """Count the listed items that get no reason, and the users who get none at all."""
@@ -51,21 +59,16 @@ class Figures:
 
     def findings(self, teacher: str, explainers: Sequence[str]) -> list[str]:
         """Say what should make a reader doubt the teacher, or an explainer's reasons."""
-        if self._by_user[teacher, "ndcg"].users < 2:
+        if (teacher, "ndcg") in self._by_user and self._by_user[teacher, "ndcg"].users < 2:
             return ["Only one user is evaluated, which is too few for any interval or test."]
         judged = [name for name in explainers if name not in (*REFERENCES, *CEILINGS)]
         return [*self._of_teacher(teacher), *(s for n in judged for s in self._of_explainer(n))]
 
     def _of_teacher(self, teacher: str) -> Iterator[str]:
-        if is_foreign(teacher):
-            yield (
-                f"The HR and nDCG of {teacher} hold only if it was made without the held-out rows, "
-                "which kgxai cannot check. Made with them, it has learnt them or leaves them out."
-            )
-        if self.unbeaten(teacher, "ndcg", [CHANCE]):
-            yield f"{teacher} ranks no better than chance, so its reasons say little about taste."
-        elif self.unbeaten(teacher, "ndcg", ["popularity"]):
-            yield f"{teacher} ranks no better than popularity."
+        if (teacher, "ndcg") in self._by_user:
+            yield from self._of_accuracy(teacher)
+        else:
+            yield "Nothing is held out, so no accuracy is measured, and every top-3 item is a case."
         ceiling = self.mean("occlusion", "apc")
         if ceiling is not None and ceiling < _LEAST_DEPENDENCE:
             one = {"aspects": "aspect", "items": "past item"}.get(
@@ -76,7 +79,23 @@ class Figures:
                 f"best single mask costs an item {ceiling:.2f} places, so APC says little."
             )
 
+    def _of_accuracy(self, teacher: str) -> Iterator[str]:
+        if is_foreign(teacher):
+            yield (
+                f"The HR and nDCG of {teacher} hold only if it was made without the held-out rows, "
+                "which kgxai cannot check. Made with them, it has learnt them or leaves them out."
+            )
+        if self.unbeaten(teacher, "ndcg", [CHANCE]):
+            yield f"{teacher} ranks no better than chance, so its reasons say little about taste."
+        elif self.unbeaten(teacher, "ndcg", ["popularity"]):
+            yield f"{teacher} ranks no better than popularity."
+
     def _of_explainer(self, name: str) -> Iterator[str]:
+        if self._masks_more(name):
+            yield (
+                f"One reason of {name} can remove many past items, so its APC is not comparable "
+                "with the others'. POS and DEL are."
+            )
         for metric, title in TITLES.items():
             if metric in self.of(name) and (rivals := self.unbeaten(name, metric, REFERENCES)):
                 which = "reference" if len(rivals) == 1 else "references"

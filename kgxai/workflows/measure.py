@@ -79,7 +79,7 @@ def measure(
     elif "similar" not in asked:
         names.remove("similar")
     models.check(teacher, *usable, kind=kind)
-    everyone = evaluated_users(models.dataset, split)
+    everyone = evaluated_users(models.dataset, split, teacher)
     if is_foreign(teacher):
         everyone = _scored(models, teacher, everyone, split)
     everyone = sample_users(everyone, users, models.seed)
@@ -106,7 +106,7 @@ def _scored(models: Models, teacher: str, users: Tensor, split: Split) -> Tensor
         for batch in user_batches(dataset.graph, users)
     ]
     if not len(users := torch.cat(found)):
-        raise UsageError(f"{teacher} recommends nothing new to any user with a {split} interaction")
+        raise UsageError(f"{teacher} recommends nothing new to any user who is evaluated")
     return users
 
 
@@ -189,9 +189,9 @@ class _Run:
             self._record(name, users, accuracy(self._dataset, self._split, users, best))
         held_out = self._dataset.held_out[self._split]
         known = torch.bincount(held_out.of(users)[0], minlength=len(users))
-        self._record(
-            CHANCE, users, by_chance((~seen).sum(1), known, held_out.counts[users], self._top)
-        )
+        if held_out.counts.any():
+            chance = by_chance((~seen).sum(1), known, held_out.counts[users], self._top)
+            self._record(CHANCE, users, chance)
 
     def _explain(
         self, users: Tensor, scores: Tensor, seen: Tensor, ranked: Tensor, probed: str | None = None

@@ -101,20 +101,21 @@ class Models:
         if not is_foreign(name):
             if columns:
                 raise UsageError(f"--column is for a file of scores, and {name} is not one")
-        elif not (isinstance(teacher, str) and teacher in self._foreign) or columns:
-            self._foreign[name] = ForeignTeachers(self.workspace, self.dataset).named(
-                teacher, columns
-            )
-            self._ready.clear()
-        return name
+            return name
+        if isinstance(teacher, str) and teacher in self._foreign and not columns:
+            return teacher
+        found = ForeignTeachers(self.workspace, self.dataset).named(teacher, columns)
+        self._foreign[found.name] = found
+        self._ready.clear()
+        return found.name
 
     def names(self, teacher: Teacher | None, by: str | None) -> tuple[str, str]:
         """Check a teacher and an explainer's name; those not given are the last distilled."""
-        given = None if teacher is None else teacher_name(teacher)
+        if by:
+            check_name("explainer", by)
+        given = None if teacher is None else self.adopt(teacher)
         name, by = default_names(self.workspace.last_distilled(), given, by)
-        if given:
-            self.adopt(teacher)
-        elif is_foreign(name) and name not in self._foreign:
+        if is_foreign(name) and name not in self._foreign:
             self._foreign[name] = ForeignTeachers(self.workspace, self.dataset).recalled(name)
         return name, by
 
@@ -161,7 +162,7 @@ class Models:
         or a model that it was built on has been replaced.
         """
         if is_foreign(name):
-            return Ready(**vars(self._foreign[name]))
+            return Ready(self._foreign[name].model, self._foreign[name].record)
         slot, entry, settings = _slot(name, teacher, kind), entry_of(name), settings or {}
         check_graph(self.graph, name, slot.kind)
         if slot.key in self._ready and not settings and seed is None:

@@ -71,7 +71,7 @@ def scrutinize(
     check_goal(scope, top)
     models = Models(workspace, seed=seed, device=device)
     teacher, by = models.names(teacher, by)
-    everyone = sample_users(evaluated_users(models.dataset, "test"), users, seed)
+    everyone = sample_users(evaluated_users(models.dataset, "test", teacher), users, seed)
     instead = "use `kgxai evaluate`" + ", or --user and --item" * models.estimates(teacher, by)
     check_maskable(teacher, models.maskable(teacher), by, "masked", instead)
     explainer, random = models.explainer(by, teacher), models.explainer("random", teacher)

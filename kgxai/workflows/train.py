@@ -90,7 +90,7 @@ def distill(
             raise UsageError("the number of probes is given twice; keep --probes")
     chosen = parse_settings(settings or {}, name, teacher)
     models = Models(workspace, seed=seed or 0, device=device)
-    models.check(models.adopt(given, columns), name)
+    models.check(teacher := models.adopt(given, columns), name)
     if vanilla:
         models.obtain(teacher, settings=chosen)
     ready = models.obtain(name, teacher, chosen, seed)

@@ -169,6 +169,16 @@ def test_scores_alone_reveal_planted_weights_that_similarity_misses(zoo):
     assert share(student) > 0.8 > 0.6 > share(SimilarItems(graph))
 
 
+def test_a_user_with_all_but_flat_scores_does_not_sway_the_student(zoo):
+    scores = zoo.teacher("ease").score(torch.arange(300))
+    scores[3] = 1e-12 * torch.rand(400, generator=torch.Generator().manual_seed(0))
+    with seeded(0, CPU):
+        (student := Past(zoo.graph, PastSettings())).distill(Scores(scores))
+    pairs = pairs_of(zoo, zoo.teacher("ease"))
+    found, usual = (m.explain(*pairs, 1).nodes for m in (student, zoo.explainer("past", "ease")))
+    assert (found == usual).float().mean() > 0.85
+
+
 def test_a_students_weights_add_up_to_its_score(zoo):
     student, (users, items) = zoo.explainer("past", "ease"), pairs_of(zoo, zoo.teacher("ease"))
     past = student.histories.take(users)

@@ -66,7 +66,7 @@ def test_the_manuals_example_is_explained_verified_and_repaired(project, monkeyp
 
 
 def test_a_workspace_from_elsewhere_imports_no_code_until_it_is_named(project, tmp_path):
-    kgxai.distill("my_module.py:factory")
+    kgxai.distill("my_module:factory")
     sent = shutil.copytree(project, tmp_path / "sent")
     del sys.modules["my_module"]
     assert "add --teacher my_module:factory" in run("explain", "--all", "-w", sent).stderr
@@ -80,6 +80,7 @@ def test_a_workspace_from_elsewhere_imports_no_code_until_it_is_named(project, t
     [
         ("", "AttributeError"),
         ("def factory():\n    return 1 / 0", "ZeroDivisionError at .*my_module.py, line 2"),
+        ("import sys\nsys.exit(0)", "SystemExit"),
         ("factory = 3", "no method `score"),
         (
             "class factory:\n    def score(self, u): return [[1.0] * 7] * len(u)",
@@ -180,6 +181,7 @@ def test_aspects_and_paths_are_probed_verified_and_repaired_in_an_interaction_mo
     assert repair.removed
     rows = kgxai.evaluate(users=20, workspace=copied).explainers
     assert rows["occlusion"].deletion <= rows[f"{by}-probed"].deletion < 0.95
+    assert rows[f"{by}-probed"].apc_share is None  # its masks are larger than occlusion's
 
 
 def test_one_fact_repairs_what_five_past_items_cannot(tmp_path):
@@ -223,3 +225,49 @@ def test_a_visitor_gets_new_items_and_reasons_from_their_own_history(everything)
         kgxai.explain(history=["p001"], teacher="pgpr", workspace=everything)
     with pytest.raises(UsageError, match="use --by past"):
         kgxai.explain(history=["p001"], teacher="ease", by="kprn", workspace=everything)
+
+
+def test_files_of_one_name_are_imported_by_their_paths(project):
+    for folder, item in (("a", 5), ("b", 9)):
+        Path(folder).mkdir()
+        Path(folder, "random.py").write_text(
+            "import torch\nclass M:\n    def score(self, u):\n"
+            f"        return torch.eye(400)[{item}].expand(len(u), -1)\n"
+        )
+    kgxai.distill("a/random.py:M")
+    assert kgxai.recommend("u001", teacher="b/random.py:M")[0].item == "p010"
+    assert kgxai.recommend("u001")[0].item == "p006"
+    kgxai.distill("b/random.py:M")
+    assert kgxai.recommend("u001")[0].item == "p010"
+    with pytest.raises(UsageError, match="does not exist"):
+        kgxai.distill("c/random.py:M")
+
+
+def test_saturated_probabilities_keep_their_order(copied):
+    logits = 20 + 10 * SCORES.double()
+    lists = [
+        [row.item for row in kgxai.recommend("u001", teacher=Table(scores), workspace=copied)]
+        for scores in (logits, logits.sigmoid())
+    ]
+    assert lists[0] == lists[1]
+
+
+class Averaging(Table):
+    def score_histories(self, histories):
+        return histories @ self.weights / histories.sum(1).A
+
+
+def test_a_changed_fold_in_is_probed_again_and_may_have_no_answer_for_no_history(copied):
+    weights = np.random.default_rng(0).random((400, 400))
+    versions = [Averaging(SCORES, weights=w) for w in (weights, weights, weights.T)]
+    options = {"probes": 2, "settings": {"probed_users": 20}, "workspace": copied}
+    assert [kgxai.distill(v, **options).reused for v in versions] == [False, True, False]
+    row = kgxai.explain(history=["p001"], top=1, by="occlusion", workspace=copied)[0]
+    assert row.reasons[0].past_item == "p001"
+
+
+def test_a_graph_with_nothing_left_to_recommend_cannot_be_probed(tmp_path):
+    data = write(tmp_path / "data", interactions="user item\na x\nb x\nb y")
+    kgxai.build_graph(data, workspace=tmp_path / "w")
+    result = run("distill", "--teacher", "ease", "--probes", 3, "-w", tmp_path / "w")
+    assert "nothing can be probed" in result.stderr

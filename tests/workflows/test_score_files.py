@@ -155,12 +155,55 @@ def test_our_own_export_can_be_read_back_even_with_ids_like_formulas(tmp_path):
     [
         [1, 1 + 1e-12, 0.5, 0.5],
         1 - np.arange(40) * 1e-12,
-        [1e300, 1e299, -1e300],
+        [-3, -3 - 1e-12, -3 + 1e-12, 2],
         [1e-60, 2e-60, 0],
     ],
 )
 def test_scores_keep_their_order_in_32_bits(scores):
     exact = np.array(scores, float)
-    found = _single_precision(np.zeros(len(exact), int), exact)[0].numpy()
+    found = _single_precision(torch.zeros(len(exact)).long(), torch.tensor(exact)).numpy()
     assert np.isfinite(found).all()
     assert (np.sign(found[:, None] - found) == np.sign(exact[:, None] - exact)).all()
+
+
+def test_two_files_of_one_name_are_two_teachers(copied, lists, tmp_path):
+    for folder, rows in (("a", lists), ("b", lists[lists["rank"] > 1])):
+        (tmp_path / folder).mkdir()
+        rows.to_csv(tmp_path / folder / "out.csv", index=False)
+    kgxai.distill(tmp_path / "a/out.csv", workspace=copied)
+    first = items(kgxai.recommend("u001", workspace=copied))
+    other = kgxai.recommend("u001", teacher=tmp_path / "b/out.csv", workspace=copied)
+    assert items(other)[0] == first[1]
+    assert items(kgxai.explain("u001", workspace=copied)) == first
+    assert kgxai.distill(tmp_path / "a/out.csv", workspace=copied).reused
+    assert kgxai.distill(tmp_path / "b/out.csv", workspace=copied).teacher == "out.csv (2)"
+    assert items(kgxai.explain("u001", workspace=copied)) == items(other)
+
+
+def test_a_files_column_names_are_remembered_when_it_changes(copied, lists, tmp_path):
+    file, table = tmp_path / "p.csv", lists.drop(columns="rank").rename(columns={"score": "p"})
+    table.to_csv(file, index=False)
+    kgxai.distill(file, columns={"score": "p"}, workspace=copied)
+    table[:3].to_csv(file, index=False)
+    assert len(kgxai.recommend("u001", teacher=file, workspace=copied)) == 3
+
+
+def test_the_same_ranking_for_everyone_gets_no_personal_reason(copied):
+    rows = kgxai.recommend_all(teacher="popularity", workspace=copied)
+    kgxai.distill(pd.DataFrame(map(vars, rows))[["user", "item", "rank"]], workspace=copied)
+    assert not any(row.reasons for row in kgxai.explain_all(top=3, workspace=copied))
+
+
+def test_with_nothing_held_out_all_but_accuracy_is_measured(lists, shop, tmp_path):
+    options = "-w", tmp_path
+    interactions = shop.source.interactions[["user", "item"]]
+    kgxai.build_graph(interactions, settings={"test": 0, "valid": 0}, workspace=tmp_path)
+    kgxai.distill(lists, workspace=tmp_path)
+    result = run_json("evaluate", *options)
+    assert result["teacher"]["hr"] is result["explainers"]["past"]["ndcg"] is None
+    assert result["explainers"]["past"]["aio"] > 10
+    rows = run_json("evaluate", "--teacher", "ease", "--users", 40, *options)["explainers"]
+    assert rows["past"]["deletion"] < rows["random"]["deletion"]
+    assert "nothing held out" in run("evaluate", *options).stdout
+    repairs = run_json("scrutinize", "--teacher", "ease", "--users", 5, *options)["repairs"]
+    assert (repairs["cases"], repairs["repair"]["ndcg_change"]) == (15, None)

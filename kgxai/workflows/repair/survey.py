@@ -167,7 +167,9 @@ def _summary(parts: list[pd.DataFrame], cases: int, top: int) -> RepairScores:
     if not parts:
         return RepairScores(0.0 if cases else None, *[None] * 8)
     table = pd.concat(parts)
-    mean = {name: float(value) for name, value in table.mean().items()}
+    mean: dict[str, Any] = {
+        name: None if pd.isna(value) else float(value) for name, value in table.mean().items()
+    }
     pn = necessity(torch.tensor(table["without"].to_numpy()), top)
     ps = sufficiency(torch.tensor(table["only"].to_numpy()), top)
     return RepairScores(
