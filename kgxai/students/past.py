@@ -114,10 +114,9 @@ class Past(PastItemExplainer, nn.Module):
         began, graph = time.perf_counter(), self.graph
         users, everyone = self._sample(ask)
         past, scores = self.histories.take(users), self._centred(ask, users)
-        # Each user counts alike, however widely their scores spread, unless those are all but flat.
         spreads = _spreads(scores)
         least = _LEAST_SPREAD * max(spreads.median(), spreads.mean() / 4).item() or 1.0
-        weights = least / spreads.clamp(min=least)
+        weights = _weights(spreads, least)
         means = weights.square() @ scores / weights.square().sum()
         if taught and (common := self._common_ranking(users, scores, weights)) is not None:
             log.warning("The teacher gives everyone the same ranking, so no past item is a reason.")
@@ -130,9 +129,8 @@ class Past(PastItemExplainer, nn.Module):
 
         def project(batch: Tensor) -> Tensor:
             found = self._centred(ask, batch)
-            return torch.cat(
-                [least / _spreads(found).clamp(min=least)[:, None], (found - means) @ targets], 1
-            )
+            own = _weights(_spreads(found), least)
+            return torch.cat([own[:, None], (found - means) @ targets], 1)
 
         table = torch.cat(list(map(project, user_batches(graph, everyone, "asking the teacher"))))
         fit = LatentFit(self.histories.take(everyone), table[:, 0], targets)
@@ -197,3 +195,8 @@ class Past(PastItemExplainer, nn.Module):
 
 def _spreads(centred: Tensor) -> Tensor:
     return centred.double().square().mean(1).sqrt().to(centred.dtype)
+
+
+def _weights(spreads: Tensor, least: float) -> Tensor:
+    """Users count alike however widely their scores spread, and not at all if those are flat."""
+    return 1 / (spreads / least + least / spreads.clamp(min=1e-6 * least))

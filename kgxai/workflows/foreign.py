@@ -38,7 +38,7 @@ from kgxai.workflows.importing import imported, permit, permitted, place_of
 from kgxai.workflows.registry import FACTORY, is_foreign, storage_name
 from kgxai.workflows.workspace import Workspace
 
-_SAMPLED_USERS, _MASKED_USERS, _SAMPLED_ITEMS, _TOLERANCE = 256, 32, 32, 1e-3
+_SAMPLED_USERS, _MASKED_USERS, _SAMPLED_ITEMS, _TOLERANCE = 256, 32, 32, 1e-4
 _COPY = re.compile(r" \(\d+\)$")
 _Stored = tuple[ModelRecord, dict[str, Tensor]]
 # The objects that this process has been given, by workspace and name.
@@ -180,10 +180,12 @@ class ForeignTeachers:
         return Foreign(name, model, self._store(name, sample, {"origin": origin}, notes))
 
     def _sample(self, model: Recommender) -> dict[str, Tensor]:
-        """Return some users' best scores and those for some fixed items; also under a mask."""
+        """Return some users' best scores, and random sums of all their scores; also under a mask."""
         graph = self._graph
         users = sample_users(torch.arange(graph.num_users, device=graph.device), _SAMPLED_USERS)
-        items, views = sample_users(torch.arange(graph.num_items), _SAMPLED_ITEMS), [(model, users)]
+        size = graph.num_items, min(_SAMPLED_ITEMS, graph.num_items)
+        mixes = torch.randn(size, generator=torch.Generator().manual_seed(0)) / size[0] ** 0.5
+        views = [(model, users)]
         if isinstance(model, Maskable):
             some = users[:: _SAMPLED_USERS // _MASKED_USERS]
             views.append((model.masked(half_histories(graph, some, ALL_ITEMS)), some))
@@ -191,7 +193,8 @@ class ForeignTeachers:
         for view, asked in views:
             for batch in user_batches(graph, asked):
                 scores = scores_of(view, graph, batch).cpu()
-                rows.append(torch.cat([scores.topk(len(items)).values, scores[:, items]], 1))
+                mixed = scores.where(scores > LOWEST, 0) @ mixes
+                rows.append(torch.cat([scores.topk(len(mixes.T)).values, mixed], 1))
         return {"sample": torch.cat(rows)}
 
     def _store(
@@ -224,5 +227,5 @@ def _alike(stored: Mapping[str, Tensor], new: Mapping[str, Tensor]) -> bool:
     if "sample" not in stored or stored["sample"].shape != new["sample"].shape:
         return False
     before, now = stored["sample"].double(), new["sample"].double()
-    spread = before[:, :1] - before.where(before > LOWEST, before[:, :1]).amin(1, True)
-    return bool(((now - before).abs() <= _TOLERANCE * spread).all())
+    size = before.where(before > LOWEST, 0).abs().amax(1, True)
+    return bool(((now - before).abs() <= _TOLERANCE * size).all())

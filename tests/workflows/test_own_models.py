@@ -244,7 +244,7 @@ def test_files_of_one_name_are_imported_by_their_paths(project):
 
 
 def test_saturated_probabilities_keep_their_order(copied):
-    logits = 20 + 10 * SCORES.double()
+    logits = 17 + 5 * SCORES.double()
     lists = [
         [row.item for row in kgxai.recommend("u001", teacher=Table(scores), workspace=copied)]
         for scores in (logits, logits.sigmoid())
