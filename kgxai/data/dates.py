@@ -123,7 +123,8 @@ def _require_year_last(table: Table, column: str) -> None:
 def _tidied(cells: pd.Series) -> pd.Series:
     text = pa.array(cells)
     for pattern, plain in _TIDYING:
-        text = pc.replace_substring_regex(text, pattern, plain)
+        if pc.any(pc.match_substring_regex(text, pattern)).as_py():  # far quicker than replacing
+            text = pc.replace_substring_regex(text, pattern, plain)
     named = pc.extract_regex(text, rf" (?P<zone>{'|'.join(_ZONES)})\b").drop_null()
     for zone in named.field("zone").unique().to_pylist():
         text = pc.replace_substring_regex(text, rf" {zone}\b", f" {_ZONES[zone]:+03}00")
