@@ -57,6 +57,15 @@ class Behind:
             found.append((places[owner], self._reviewed[low[owner] + place]))
         return torch.cat([owner for owner, _ in found]), torch.cat([items for _, items in found])
 
+    def removed(self, histories: Links, users: Tensor, blocked: Tensor) -> tuple[Tensor, Tensor]:
+        """Return (position in `users`, item) for each past item that their row of nodes removes."""
+        row, place = (blocked >= 0).nonzero(as_tuple=True)
+        owner, items = self.items(users[row], blocked[row, place].long())
+        row = row[owner]
+        had = histories.find(users[row], items) >= 0
+        keys = (row[had] << 32 | items[had]).unique()
+        return keys >> 32, keys & 0xFFFFFFFF
+
 
 class Folded(ReadsHistories):
     """Makes `fold` into a teacher that can be masked."""
@@ -85,13 +94,7 @@ class Folded(ReadsHistories):
         return changes_by_scoring(ask, self.graph.num_items, users, items, hidden)
 
     def removed(self, users: Tensor, blocked: Tensor) -> tuple[Tensor, Tensor]:
-        """Return (position in `users`, item) for each past item that their row of nodes removes."""
-        row, place = (blocked >= 0).nonzero(as_tuple=True)
-        owner, items = self._behind.items(users[row], blocked[row, place].long())
-        row = row[owner]
-        had = self.histories.find(users[row], items) >= 0
-        keys = (row[had] << 32 | items[had]).unique()
-        return keys >> 32, keys & 0xFFFFFFFF
+        return self._behind.removed(self.histories, users, blocked)
 
     def all_but(self, users: Tensor, nodes: Tensor) -> Tensor:
         """Return, as padded rows of nodes, the users' past items that their `nodes` leave."""

@@ -14,6 +14,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from kgxai.core.dataset import HeldOut, in_history
+from kgxai.core.folding import Behind
 from kgxai.core.histories import Cooccurrence, PastItemExplainer
 from kgxai.core.progress import log
 from kgxai.core.protocols import Recommender
@@ -52,6 +53,7 @@ class Past(PastItemExplainer, nn.Module):
     def __init__(self, graph: Graph, settings: PastSettings) -> None:
         super().__init__(graph)
         self.settings, self.both, self._training = settings, Cooccurrence(graph), self.histories
+        self._behind = Behind(graph)
         items, dim = graph.num_items, settings.dim
         sizes = {"sources": (items, dim), "targets": (items, dim), "bias": (items,)}
         for name, size in (sizes | {"mix": (len(_POWERS),), "length_power": ()}).items():
@@ -66,6 +68,23 @@ class Past(PastItemExplainer, nn.Module):
 
     def weigh(self, users: Tensor, items: Tensor, past: Links) -> Tensor:
         return sum(self.terms(items, past, self.both.of(items, past)), torch.zeros(()))
+
+    @torch.no_grad()
+    def score_change(self, users: Tensor, items: Tensor, hidden: Tensor) -> Tensor:
+        """Return [pairs, masks]: how its own score changes without the past items behind them."""
+        past, masks = self.histories.take(users), hidden.shape[1]
+        weights = self.weigh(users, items, past)
+        row, gone = self._behind.removed(
+            self.histories, users.repeat_interleave(masks), hidden.flatten(0, 1)
+        )
+        sums = weights.new_zeros(len(users)).index_add_(0, past.heads, weights)[:, None]
+        lost = weights.new_zeros(len(users) * masks)
+        lost = lost.index_add_(0, row, weights[past.find(row // masks, gone)]).view(-1, masks)
+        lengths = past.degrees("head")[:, None]
+        left = lengths - torch.bincount(row, minlength=lost.numel()).view_as(lost)
+        return (sums - lost) * (
+            lengths.clamp(min=1) / left.clamp(min=1)
+        ) ** self.length_power - sums
 
     def terms(self, items: Tensor, past: Links, both: Tensor) -> tuple[Tensor, Tensor]:
         """Return the latent and the neighbourhood part of each edge's weight. `both` is G."""

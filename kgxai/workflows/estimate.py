@@ -16,9 +16,10 @@ from kgxai.core.dataset import Dataset
 from kgxai.core.masking import MaskedView
 from kgxai.core.protocols import Recommender
 from kgxai.core.ranking import LOWEST, scores_of
-from kgxai.core.reasons import ItemReasons
+from kgxai.core.reasons import PathReasons
 from kgxai.graphs import Mask
 from kgxai.students.answers import filled
+from kgxai.students.past import Past
 
 _MOVED, _REASONS = 500, 200  # a user's best items that a mask can move, and each one's reasons
 
@@ -64,19 +65,23 @@ class Estimated:
             if not len(rows):
                 continue
             start = at[items[rows]].cpu().numpy()[:, None]
-            reasons = self._student.explain(users[rows], items[rows], _REASONS)
-            cut = torch.stack([reasons.using(nodes) for nodes in hidden[rows].unbind(1)], 1)
-            if isinstance(reasons, ItemReasons):  # their weights are parts of the score
-                lost = (cut * reasons.weights[:, None]).sum(2).cpu().numpy()
-            else:
-                shares = (cut * getattr(reasons, "shares", reasons.weights)[:, None]).sum(2)
-                lost = shares.cpu().numpy() * (places.ours[start] - np.median(places.ours)).clip(0)
+            above = (places.ours[start] - np.median(places.ours)).clip(0)
+            lost = self._lost(users[rows], items[rows], hidden[rows], above)
             every = np.arange(len(places.order))
             end = np.interp(lost - places.ours[start], -places.ours, every)
-            end = np.where(lost > 0, end, start)
+            end = np.where(lost != 0, end, start)
             moved = np.interp(end, every, places.theirs) - places.theirs[start]
             change[rows] = change.new_tensor(moved)
         return change
+
+    def _lost(self, users: Tensor, items: Tensor, hidden: Tensor, above: np.ndarray) -> np.ndarray:
+        """Return the student's score that each mask costs. `above` is its lead over the median."""
+        if isinstance(self._student, Past):
+            return -self._student.score_change(users, items, hidden).cpu().numpy()
+        reasons = self._student.explain(users, items, _REASONS)
+        cut = torch.stack([reasons.using(nodes) for nodes in hidden.unbind(1)], 1)
+        shares = reasons.weights if isinstance(reasons, PathReasons) else reasons.shares
+        return (cut * shares[:, None]).sum(2).cpu().numpy() * above
 
     def listed(self, users: Tensor, mask: Mask) -> Tensor:
         """Return the masked scores, without the items that are unlisted or fall off the list."""

@@ -33,6 +33,7 @@ from kgxai.core.training import Training
 from kgxai.data.scores import read_scores
 from kgxai.errors import UsageError
 from kgxai.graphs import ALL_ITEMS
+from kgxai.students.answers import filled
 from kgxai.workflows.formats import ModelRecord, digest
 from kgxai.workflows.importing import imported, permit, permitted, place_of
 from kgxai.workflows.registry import FACTORY, is_foreign, storage_name
@@ -180,7 +181,7 @@ class ForeignTeachers:
         return Foreign(name, model, self._store(name, sample, {"origin": origin}, notes))
 
     def _sample(self, model: Recommender) -> dict[str, Tensor]:
-        """Return some users' best scores, and random sums of all their scores; also under a mask."""
+        """Return some users' best scores and random sums of all, with and without a mask."""
         graph = self._graph
         users = sample_users(torch.arange(graph.num_users, device=graph.device), _SAMPLED_USERS)
         size = graph.num_items, min(_SAMPLED_ITEMS, graph.num_items)
@@ -193,7 +194,10 @@ class ForeignTeachers:
         for view, asked in views:
             for batch in user_batches(graph, asked):
                 scores = scores_of(view, graph, batch).cpu()
-                mixed = scores.where(scores > LOWEST, 0) @ mixes
+                # A large constant in all scores would hide a change in their order.
+                scores = (scores - scores.amax(1, True)).where(scores > LOWEST, LOWEST)
+                whole = filled(scores, torch.zeros_like(scores, dtype=torch.bool))
+                mixed = whole.where(whole > LOWEST, 0) @ mixes
                 rows.append(torch.cat([scores.topk(len(mixes.T)).values, mixed], 1))
         return {"sample": torch.cat(rows)}
 

@@ -187,6 +187,16 @@ def test_a_students_weights_add_up_to_its_score(zoo):
     torch.testing.assert_close(sums, scores, atol=1e-5, rtol=1e-3)
 
 
+def test_a_students_change_under_a_mask_is_its_score_for_the_history_that_is_left(zoo):
+    student, user = zoo.explainer("past", "mf"), torch.tensor([9])
+    student = student.visited_by(history := zoo.graph.history(user)[1])
+    student._buffers = student._buffers | {"length_power": torch.tensor(0.5)}  # in this view alone
+    guest, item = user * 0, torch.tensor([3])
+    hidden = (history[:2] + zoo.graph.start[ITEM]).view(1, 1, 2)
+    wanted = student.visited_by(history[2:]).score(guest)[0, 3] - student.score(guest)[0, 3]
+    assert student.score_change(guest, item, hidden).item() == pytest.approx(wanted, abs=1e-6)
+
+
 def test_probes_keep_to_their_budget_and_give_the_effects_that_they_measured(zoo):
     teacher, graph = zoo.teacher("mf"), zoo.graph
     with seeded(0, CPU):

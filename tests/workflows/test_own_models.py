@@ -116,12 +116,9 @@ def test_an_object_keeps_its_own_ids_and_what_it_does_not_know_is_not_recommende
 
 def test_a_student_is_reused_for_the_same_scores_and_never_for_others(copied):
     scores = torch.rand(300, 400, generator=torch.Generator().manual_seed(0))
-    versions = scores, scores * (1 + 1e-6), scores.flip(1)
-    assert [kgxai.distill(Table(v), workspace=copied).reused for v in versions] == [
-        False,
-        True,
-        False,
-    ]
+    versions = scores, scores * (1 + 1e-6), scores.flip(1), 1e4 + scores.flip(0), 1e4 + scores**2
+    reused = [kgxai.distill(Table(v), workspace=copied).reused for v in versions]
+    assert reused == [False, True, False, False, False]
 
 
 def test_a_model_with_only_score_and_masked_changes_as_the_teacher_that_it_wraps(copied):

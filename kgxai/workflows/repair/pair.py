@@ -95,7 +95,8 @@ class Repairer:
         """Return a smallest set of reasons that meets the goal, if there is one of up to five."""
         if not isinstance(self.teacher, Maskable):
             return None
-        widen = entry_of(self.names[0]).kind == "items" and not self._estimate
+        # An estimate can mask only what its student can.
+        widen = entry_of(self.names[1 if self._estimate else 0]).kind == "items"
         return find_fix(self.models.graph, self.teacher, self._explainer, self._kind, goal, widen)
 
     def repair(
