@@ -42,8 +42,6 @@ class ScoreFile:
 
     name: str
     rows: pd.DataFrame
-    # True if the scores are ranks from 1, negated, so that only their order means anything.
-    ranked: bool
     dropped: list[Dropped]
     notes: list[str]
 
@@ -78,7 +76,7 @@ def read_scores(
     tied = (values[USER].diff() == 0) & (values[SCORE].diff() == 0)
     ledger.note(int(tied.sum()), f"{table.name}: rows that tie with another of the same user")
     rows = table.rows.loc[values.index, [USER, ITEM]].assign(score=values[SCORE])
-    return ScoreFile(table.name, rows.reset_index(drop=True), ranked, ledger.dropped, ledger.notes)
+    return ScoreFile(table.name, rows.reset_index(drop=True), ledger.dropped, ledger.notes)
 
 
 def _table(given: Path | pd.DataFrame, columns: Mapping[str, str]) -> Table:

@@ -37,7 +37,7 @@ Answers = Callable[[Tensor], Tensor]
 
 
 class PastSettings(Settings):
-    search: ClassVar = {"dim": (64, 256)}
+    search: ClassVar = {"dim": (64, 256, 32, 512, 16, 96, 192)}
 
     dim: Width = Field(128, description="size of an item's vectors")
     users: PositiveInt = Field(50_000, description="most users whose scores are read")
@@ -194,7 +194,8 @@ class Past(PastItemExplainer, nn.Module):
             scores -= scores.mean(1, True)
             # How far a short list stands above the unlisted items is not known, nor is its scale.
             short = (given <= LOWEST).float().mean(1) > 0.5
-            rows.append(scores / _spreads(scores).clamp(min=1e-30).where(short, 1)[:, None])
+            span = (scores.amax(1) - scores.amin(1)).clamp(min=1e-30)
+            rows.append(scores / span.where(short, 1)[:, None])
         return torch.cat(rows).float()
 
     def _common_ranking(self, users: Tensor, scores: Tensor, weights: Tensor) -> Tensor | None:
@@ -213,7 +214,7 @@ class Past(PastItemExplainer, nn.Module):
 
 
 def _spreads(centred: Tensor) -> Tensor:
-    return centred.double().square().mean(1).sqrt().to(centred.dtype)
+    return centred.double().square().mean(1).sqrt().float()
 
 
 def _weights(spreads: Tensor, least: float) -> Tensor:

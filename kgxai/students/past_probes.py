@@ -33,7 +33,7 @@ _EXAMPLES, _HELD_OUT_SHARE = 400_000, 0.1
 
 
 class PastProbeSettings(ProbeSettings, TrainingSettings):
-    search: ClassVar = {"rounds": (1, 4), "hidden": (64,)}
+    search: ClassVar = {"rounds": (1, 4), "hidden": (64,), "learning_rate": (0.002,)}
 
     rounds: PositiveInt = Field(2, description="times that it asks, and learns from the answers")
     hidden: Width = Field(32, description="size of the network's layers")

@@ -21,7 +21,7 @@ MOST_ITEMS = 15_000  # the weights then take 900 MB
 
 
 class EASESettings(Settings):
-    search: ClassVar = {"l2": (100.0, 1500.0, 25.0)}
+    search: ClassVar = {"l2": (100.0, 1500.0, 25.0, 200.0, 800.0, 5000.0, 8.0)}
 
     l2: PositiveFloat = Field(400.0, description="penalty on the weights (λ)")
 

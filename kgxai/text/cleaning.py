@@ -1,19 +1,15 @@
 """Review text as shops store it, made fit for a parser."""
 
-import html
 import re
 import unicodedata
 from collections.abc import Iterator
-from html.entities import html5
+
+from kgxai.core.markup import without_entities, without_tags
 
 # The parser's memory grows with the length of a text, so long reviews go to it in pieces.
 LONGEST_PIECE = 5000
 
-# A name needs its semicolon, or "salt&notes" would become "salt¬es". Some shops escape twice.
-_ENTITY = re.compile(r"&(?:amp;)*(#\d{1,7};?|#[xX][0-9a-fA-F]{1,6};?|\w{1,32};)")
 _CODE = re.compile(r"<(script|style)\b.{0,5000}?</\1>|\[\[[A-Z]+ID:\w+\]\]", re.DOTALL | re.I)
-_BREAK = re.compile(r"</?(?:br|p|div|li|ul|ol|tr|h\d)\b[^<>]{0,500}>", re.I)
-_TAG = re.compile(r"</?[a-z][a-z0-9]*(?:\s[^<>=]{0,50}=[^<>]{0,1000})?\s?/?>", re.I)
 # Links and other long runs hold no opinion, and spaCy's tokeniser is quadratic in them.
 _NOT_A_WORD = re.compile(r"\b(?:https?://|www\.)\S+|\S{80,}")
 # Control characters, and halves of a character that an export cut in two.
@@ -50,19 +46,14 @@ def clean(text: str) -> str:
     >>> clean("It&#39;s <b>good</b>.The end<br />Buy it")
     "It's good. The end. Buy it"
     """
-    text = unicodedata.normalize("NFKC", _ENTITY.sub(_decode, text)).translate(_QUOTES)
+    text = unicodedata.normalize("NFKC", without_entities(text)).translate(_QUOTES)
     text = _REPEATED_MARK.sub(r"\1\1\1", _UNPRINTABLE.sub("", text))
-    text = _TAG.sub("", _BREAK.sub("\n", _CODE.sub(" ", text)))
+    text = without_tags(_CODE.sub(" ", text))
     text = "\n".join(" ".join(line.split()) for line in text.splitlines() if line.strip())
     text = _OPEN_LINE.sub(". ", _NOT_A_WORD.sub("", text))
     text = " ".join(_NO_SPACE.sub(" ", _RUN_TOGETHER.sub(" ", text)).split())
     # The tagger takes words in capitals for names.
     return text.lower() if text.isupper() or text.istitle() else text
-
-
-def _decode(entity: re.Match[str]) -> str:
-    name = entity[1]
-    return html.unescape(f"&{name}") if name.startswith("#") else html5.get(name, f"&{name}")
 
 
 def has_words(text: str) -> bool:

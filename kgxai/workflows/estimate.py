@@ -1,7 +1,7 @@
 """What a mask would do in a teacher that cannot be masked, by its student's estimate.
 
 The teacher's n-th item is given the student's n-th best score. A mask takes from that score what
-the student credits to the masked reasons, and the item moves to the place that the rest would earn.
+it costs the item in the student, and the item moves to the place that the rest would earn.
 So with no mask, the teacher's own order and scores stand.
 """
 

@@ -30,9 +30,11 @@ from kgxai.core.progress import log
 from kgxai.core.protocols import Maskable, Recommender
 from kgxai.core.ranking import LOWEST, sample_users, scores_of, user_batches
 from kgxai.core.training import Training
+from kgxai.data.ids import require_same_spelling
+from kgxai.data.parts import parts_of
 from kgxai.data.scores import read_scores
 from kgxai.errors import UsageError
-from kgxai.graphs import ALL_ITEMS
+from kgxai.graphs import ALL_ITEMS, ITEM, USER
 from kgxai.students.answers import filled
 from kgxai.workflows.formats import ModelRecord, digest
 from kgxai.workflows.importing import imported, permit, permitted, place_of
@@ -62,7 +64,8 @@ def teacher_name(given: object) -> str:
     if not isinstance(given, str | os.PathLike):
         return f"<{getattr(given, '__name__', type(given).__name__).strip('<>')}>"
     name = Path(text := os.fspath(given)).name
-    return name if is_foreign(name) or text == name else f"./{name}"
+    built_in = isinstance(given, str) and text == name
+    return name if is_foreign(name) or built_in else f"./{name}"
 
 
 class ForeignTeachers:
@@ -122,7 +125,7 @@ class ForeignTeachers:
                 "module:factory, or the name of a built-in teacher"
             )
         content = hashlib.sha256()
-        for part in sorted(filter(Path.is_file, [path, *path.rglob("*")])):
+        for part in parts_of(path) if path.is_dir() else [path]:
             with part.open("rb") as stream:
                 content.update(hashlib.file_digest(stream, "sha256").digest())
         about = {"origin": digest(bytes(path.resolve())), "digest": content.hexdigest()}
@@ -145,6 +148,9 @@ class ForeignTeachers:
         about: dict[str, Any],
     ) -> Foreign:
         table = read_scores(source, columns)
+        for kind in (USER, ITEM):
+            ours = self._graph.ids[kind].ids
+            require_same_spelling(table.rows[kind], ours, table.name, "the graph", kind)
         tensors, notes = match_lists(self._dataset, table.name, table.rows)
         if isinstance(source, pd.DataFrame):
             name, _ = self._free(name, lambda s: all(s[1][k].equal(tensors[k]) for k in tensors))

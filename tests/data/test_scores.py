@@ -31,7 +31,7 @@ def rows(found):
 def test_scores_as_systems_write_them(read, text):
     found = read(text)
     assert rows(found) == [["NA", "007", 1.5], ["NA", "7", -2.125]]
-    assert (found.ranked, found.dropped) == (False, [])
+    assert found.dropped == []
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_scores_as_systems_write_them(read, text):
 )
 def test_ranks_count_from_one_and_are_negated(read, text):
     found = read(text)
-    assert (rows(found), found.ranked) == ([["a", "x", -1], ["a", "y", -1001]], True)
+    assert rows(found) == [["a", "x", -1], ["a", "y", -1001]]
 
 
 def test_frames_and_parquet_give_the_same_rows(tmp_path):
@@ -128,7 +128,7 @@ def test_a_row_may_hold_a_users_whole_list(tmp_path, lists, scores, stored):
     frame.to_parquet(tmp_path / "part-0.parquet")
     found = read_scores(tmp_path if stored else frame)
     assert [row[:2] for row in rows(found)] == [["a", "8"], ["a", "7"], ["c", "9"]]
-    assert (list(found.rows.score), found.ranked) == (scores, scores[0] < 0)
+    assert list(found.rows.score) == scores
     assert any(note.endswith("an empty list: 1") for note in found.notes)
 
 

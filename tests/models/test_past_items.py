@@ -194,7 +194,9 @@ def test_a_students_change_under_a_mask_is_its_score_for_the_history_that_is_lef
     guest, item = user * 0, torch.tensor([3])
     hidden = (history[:2] + zoo.graph.start[ITEM]).view(1, 1, 2)
     wanted = student.visited_by(history[2:]).score(guest)[0, 3] - student.score(guest)[0, 3]
-    assert student.score_change(guest, item, hidden).item() == pytest.approx(wanted, abs=1e-6)
+    assert student.score_change(guest, item, hidden).item() == pytest.approx(
+        float(wanted), abs=1e-6
+    )
 
 
 def test_probes_keep_to_their_budget_and_give_the_effects_that_they_measured(zoo):

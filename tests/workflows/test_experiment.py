@@ -193,3 +193,11 @@ def test_names_stay_text_in_markdown_and_spreadsheets():
     hostile = Table("Cases", "", rows, ["item"], [[name] for name in names])
     assert csv(hostile).splitlines()[1:3] == ["'=1+1,-1.5", "' @SUM(A1),-1.5"]
     assert r"| a\|b \<img src=x\> \[c\](http\://d) |" in markdown(hostile).splitlines()
+
+
+def test_a_teacher_that_reads_only_interactions_gets_a_table_of_past_items(tmp_path):
+    plan = tmp_path / "plan.toml"
+    plan.write_text("teachers=['ease']\nexplainers=['past']\nusers=40\n[datasets.shop]")
+    rows = kgxai.experiment(plan, workspace=tmp_path / "w").tables["past-items"].rows
+    deletion = {row["model"]: row for row in rows if row["metric"] == "deletion"}
+    assert deletion["occlusion"]["mean"] <= deletion["past"]["mean"] < deletion["random"]["mean"]

@@ -14,10 +14,10 @@ from tests.helpers import run, run_json
 
 @pytest.fixture(scope="module")
 def lists(zoo):
-    """EASE's top 30, with the last ten users missing and a list of two for u002."""
+    """EASE's top 30, with the last ten users missing and a list of two for u004."""
     rows = kgxai.recommend_all(teacher="ease", top=30, workspace=zoo.workspace.path)
     table = pd.DataFrame(map(vars, rows))[["user", "item", "rank", "score"]]
-    return table[(table.user <= "u289") & ((table.user != "u002") | (table["rank"] <= 2))]
+    return table[(table.user <= "u289") & ((table.user != "u004") | (table["rank"] <= 2))]
 
 
 @pytest.fixture
@@ -38,13 +38,13 @@ def test_the_files_lists_are_shown_as_they_are_and_nothing_else_is(explained, li
     shown = pd.DataFrame(map(vars, kgxai.recommend_all(top=50, workspace=explained)))
     columns = ["user", "item", "rank"]
     assert shown[columns].to_numpy().tolist() == lists[columns].to_numpy().tolist()
-    rows = run_json("explain", "--user", "u002", "-w", explained)
+    rows = run_json("explain", "--user", "u004", "-w", explained)
     assert [row["rank"] for row in rows] == [1, 2]
     assert rows[0]["text"].startswith("Because you bought")
     assert "has no list" in run("explain", "--user", "u299", "-w", explained).stdout
     unlisted = lists[lists.user == "u001"].item.iloc[-1]
     with pytest.raises(UsageError, match="no score for this user"):
-        kgxai.explain("u002", unlisted, workspace=explained)
+        kgxai.explain("u004", unlisted, workspace=explained)
 
 
 def test_evaluate_gives_fidelity_over_the_listed_users_and_nothing_that_needs_a_mask(
@@ -78,7 +78,7 @@ def test_every_student_learns_from_lists_and_repairs_by_an_estimate(explained, s
     assert all(reason.estimate for reason in repair.masked)
 
 
-@pytest.mark.parametrize(("user", "scope"), [("u001", "item"), ("u001", "user"), ("u002", "item")])
+@pytest.mark.parametrize(("user", "scope"), [("u001", "item"), ("u001", "user"), ("u004", "item")])
 def test_a_stored_estimate_gives_the_list_that_the_repair_showed(explained, user, scope):
     before = items(kgxai.recommend(user, top=5, workspace=explained))
     options = "--user", user, "--item", before[0], "--top", 5, "--scope", scope, "-w", explained
@@ -95,7 +95,7 @@ def test_a_stored_estimate_gives_the_list_that_the_repair_showed(explained, user
 
 
 def test_an_estimate_with_an_idle_mask_keeps_the_files_own_scores(explained):
-    models, users = kgxai.Models(explained), torch.tensor([1, 2, 299])
+    models, users = kgxai.Models(explained), torch.tensor([1, 3, 299])
     estimate = models.steerable(*models.names(None, None))
     idle = Mask(users, torch.full_like(users, ALL_ITEMS), torch.zeros_like(users))
     wanted = models.teacher("recs.csv").score(users)
@@ -207,3 +207,17 @@ def test_with_nothing_held_out_all_but_accuracy_is_measured(lists, shop, tmp_pat
     assert "nothing held out" in run("evaluate", *options).stdout
     repairs = run_json("scrutinize", "--teacher", "ease", "--users", 5, *options)["repairs"]
     assert (repairs["cases"], repairs["repair"]["ndcg_change"]) == (15, None)
+
+
+def test_a_folder_of_parts_is_one_teacher(copied, lists, tmp_path):
+    (folder := tmp_path / "recs").mkdir()
+    for number, rows in enumerate((lists[:100], lists[100:])):
+        rows.to_parquet(folder / f"part-{number}.parquet")
+    kgxai.distill(folder, workspace=copied)
+    assert items(kgxai.recommend_all(top=30, workspace=copied)) == lists["item"].tolist()
+
+
+def test_ids_that_have_partly_changed_their_spelling_are_refused(copied, lists):
+    table = lists.assign(user=lists.user.where(lists.user < "u100", lists.user.str.upper()))
+    with pytest.raises(DataError, match=r"'U100' where the graph has 'u100'.*letter case"):
+        kgxai.distill(table, workspace=copied)

@@ -1,13 +1,12 @@
 """Amazon's files of one record a line, and the web page's markup that is left in their text."""
 
 import ast
-import html
 import json
-import re
 import warnings
 from pathlib import Path
 from typing import Any
 
+from kgxai.core.markup import without_entities, without_tags
 from kgxai.data.files import MIB
 from kgxai.errors import DataError
 
@@ -15,11 +14,6 @@ Record = dict[str, Any]
 
 # Python's parser takes several hundred bytes of memory for each byte of a long list.
 LONGEST_LITERAL = MIB
-_BREAK = re.compile(r"</?(?:br|p|div|li|ul|ol|tr|h\d)\b[^<>]{0,500}>", re.IGNORECASE)
-# Only what looks like a tag, so that "<3" and "a < b" stay.
-_TAG = re.compile(r"</?[a-z][a-z0-9]*(?:\s[^<>=]{0,50}=[^<>]{0,2000})?\s?/?>", re.IGNORECASE)
-# Only with its semicolon: html.unescape alone would turn "salt&notes" into "salt¬es".
-_ENTITY = re.compile(r"&(?:amp;)*(#?\w{1,32};)")
 
 
 def parse_record(path: Path, number: int, line: str) -> Record:
@@ -60,11 +54,4 @@ def cell(value: object) -> str:
 
 
 def without_markup(text: str) -> str:
-    """Return the text with tags removed and entities resolved. A break becomes a new line.
-
-    >>> without_markup("<b>Tom &amp;amp; Jerry</b>&#39;s<br />I <3 it")
-    "Tom & Jerry's\\nI <3 it"
-    """
-    if "<" in text:
-        text = _TAG.sub("", _BREAK.sub("\n", text))
-    return _ENTITY.sub(lambda found: html.unescape(f"&{found[1]}"), text).strip()
+    return without_entities(without_tags(text)).strip()

@@ -11,7 +11,10 @@ from kgxai.workflows.wording import Wording
 
 
 def case_studies(wording: Wording, cases: Cases, explainers: Sequence[str]) -> list[dict[str, Any]]:
-    """Return three cases for each explainer. The largest fall alone would flatter it."""
+    """Return three cases for each explainer, if the teacher has reasons to set beside them.
+
+    The largest fall alone would flatter it.
+    """
 
     def sentence(name: str, case: Tensor) -> str:
         reasons = cases.reasons[name][case]
@@ -30,7 +33,7 @@ def case_studies(wording: Wording, cases: Cases, explainers: Sequence[str]) -> l
             "teachers_reason": sentence("teacher", case),
         }
         for name in explainers
-        if name in cases.falls
+        if name in cases.falls and "teacher" in cases.reasons
         for label, case in _chosen(cases.falls[name]).items()
         if len(case)
     ]

@@ -84,6 +84,12 @@ def tabulate(blocks: Sequence[Block], trials: list[Row]) -> dict[str, Table]:
         for block in blocks
         for sentence in block.pooled.findings(block.teacher, block.explainers)
     ]
+    removal = _wide(
+        f"Past items: POS@{top} / DEL",
+        "Lower is better. They are measured for teachers that read only interactions.",
+        _per_explainer(blocks, "pos", "cdcg", "deletion", "insertion", having="pos"),
+        lambda row: f"{_bounded(row['pos'], '.3f')} / {_bounded(row['deletion'], '.3f')}",
+    )
     return {
         "table-3": _wide(
             "Table 3. Faithfulness: AAO for aspects, nGLD for paths",
@@ -115,6 +121,7 @@ def tabulate(blocks: Sequence[Block], trials: list[Row]) -> dict[str, Table]:
             _per_explainer(blocks, "spearman", "aio", having="aio"),
             lambda row: f"{_plain(row['spearman'], '.2f')} / {_plain(row['aio'], '.2f')}",
         ),
+        **({"past-items": removal} if removal.rows else {}),
         "findings": _long("Findings", "By paired t-tests over users at 0.05.", findings),
         "tuning": _long("Tuning", "Changes are from each model's first trial.", trials),
     }
