@@ -16,7 +16,7 @@ def filled(scores: Tensor, seen: Tensor) -> Tensor:
     """Give the items that a teacher leaves out a score below those that it lists.
 
     The gap is wider the more it leaves out. Lists leave out the user's own items for another
-    reason, so those stand with the best. A user with no score at all keeps `LOWEST`.
+    reason, so those stand with the best. With no new item listed, the gaps stay `LOWEST`.
 
     >>> scores = torch.tensor([[3.0, 1.0, LOWEST, LOWEST]])
     >>> filled(scores, torch.tensor([[False, False, False, True]])).tolist()
@@ -25,7 +25,9 @@ def filled(scores: Tensor, seen: Tensor) -> Tensor:
     missing = scores <= LOWEST
     if not missing.any():
         return scores
-    high, low = scores.amax(1, True), scores.masked_fill(missing, torch.inf).amin(1, True)
+    others = missing | seen
+    high = scores.masked_fill(others, LOWEST).amax(1, True)
+    low = scores.masked_fill(others, torch.inf).amin(1, True)
     gap = torch.where(high > low, high - low, low.abs() + 1) * missing.float().mean(1, True)
     floor = (low - gap).where(high > LOWEST, LOWEST)
     return scores.where(~missing, torch.where(seen, high, floor))

@@ -180,9 +180,14 @@ class Past(PastItemExplainer, nn.Module):
         """Return some, and all, of the users who are read and whom the teacher scores."""
         graph = self.graph
         everyone = sample_users(torch.arange(graph.num_users), self.settings.users)
-        whole = torch.cat([u[(ask(u) > LOWEST).any(1)] for u in user_batches(graph, everyone)])
+        whole = torch.cat(
+            [
+                users[(filled(ask(users), in_history(graph, users)) > LOWEST).all(1)]
+                for users in user_batches(graph, everyone)
+            ]
+        )
         if not len(whole):
-            raise UsageError("the teacher scores none of the users who were read; raise `users`")
+            raise UsageError("the teacher recommends nothing new to any of the users who were read")
         most = min(_WHOLE_USERS, max(2, _WHOLE_CELLS // graph.num_items))
         return sample_users(whole, most), whole
 

@@ -27,12 +27,12 @@ def test_the_losses_of_worked_examples():
     assert group_loss(tensor([[2.0, 0, 0, 0, 0]])).item() == pytest.approx(0.432653, abs=1e-6)
 
 
-def test_the_teachers_scale_and_its_seen_or_unranked_items_do_not_matter():
+def test_the_teachers_scale_and_its_seen_items_do_not_matter_and_unlisted_ones_come_last():
     scores = tensor([[2.0, 1, 0, 50, LOWEST], [7e6, 4e6, 1e6, 0, LOWEST], [3, 3, 3, 0, LOWEST]])
     seen = tensor([[False, False, False, True, False]] * 3)
     found = teacher_distribution(scores, seen, 1)
     torch.testing.assert_close(found[0], found[1])
-    assert found[2].tolist() == pytest.approx([1 / 3, 1 / 3, 1 / 3, 0, 0])
+    assert found[2, 0] == found[2, 1] == found[2, 2] > 5 * found[2, 4] > found[2, 3] == 0
 
 
 def test_answers_keep_the_best_items_exactly_and_leave_out_those_that_validate(models):

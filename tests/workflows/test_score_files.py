@@ -71,27 +71,30 @@ def test_every_student_learns_from_lists_and_repairs_by_an_estimate(explained, s
     kgxai.distill("recs.csv", student, workspace=explained, settings=brief)
     scores = kgxai.evaluate(users=20, workspace=explained).explainers
     assert scores[student].aio > 3  # chance is 1
-    first = kgxai.recommend("u001", workspace=explained)[0].item
-    repair = kgxai.scrutinize_pair("u001", first, top=10, workspace=explained)
-    assert (repair.outcome, repair.estimate) == ("repaired", True)
+    repairer = kgxai.Repairer(kgxai.Models(explained))
+    rows = kgxai.recommend("u001", top=10, workspace=explained)
+    repair = next(r for row in rows if (r := repairer.repair("u001", row.item, top=10)).masked)
+    assert (repair.outcome, repair.estimate, repair.rank_before < 6) == ("repaired", True, True)
     assert repair.rank_after > 10
     assert all(reason.estimate for reason in repair.masked)
 
 
-@pytest.mark.parametrize(("user", "scope"), [("u001", "item"), ("u001", "user"), ("u004", "item")])
-def test_a_stored_estimate_gives_the_list_that_the_repair_showed(explained, user, scope):
-    before = items(kgxai.recommend(user, top=5, workspace=explained))
-    options = "--user", user, "--item", before[0], "--top", 5, "--scope", scope, "-w", explained
+@pytest.mark.parametrize(("top", "scope"), [(5, "item"), (5, "user"), (40, "item")])
+def test_a_stored_estimate_gives_the_list_that_the_repair_showed(explained, top, scope):
+    """The file lists 30 items, so leaving a top 40 is falling off its end."""
+    asked = {"user": "u001", "top": top, "workspace": explained}
+    before = items(kgxai.recommend(**asked))
+    options = "--user", "u001", "--item", before[0], "--top", top, "--scope", scope, "-w", explained
     assert "This is an estimate by the student past" in run("scrutinize", *options).stdout
     repair = run_json("scrutinize", *options, "--apply")
-    after = items(kgxai.recommend(user, top=5, workspace=explained))
-    assert after == [node["id"] for node in repair["after"]]
-    assert after == items(kgxai.explain(user, top=5, workspace=explained))
+    after = items(kgxai.recommend(**asked))
+    assert after == [node["id"] for node in repair["after"]] == items(kgxai.explain(**asked))
+    assert len(after) == min(top, 29)
     assert before[0] not in after
     if scope == "item":
         assert after[: len(before) - 1] == before[1:]
     kgxai.undo_feedback(workspace=explained)
-    assert items(kgxai.recommend(user, top=5, workspace=explained)) == before
+    assert items(kgxai.recommend(**asked)) == before
 
 
 def test_an_estimate_with_an_idle_mask_keeps_the_files_own_scores(explained):
