@@ -82,9 +82,8 @@ class Past(PastItemExplainer, nn.Module):
         lost = lost.index_add_(0, row, weights[past.find(row // masks, gone)]).view(-1, masks)
         lengths = past.degrees("head")[:, None]
         left = lengths - torch.bincount(row, minlength=lost.numel()).view_as(lost)
-        return (sums - lost) * (
-            lengths.clamp(min=1) / left.clamp(min=1)
-        ) ** self.length_power - sums
+        growth = (lengths.clamp(min=1) / left.clamp(min=1)) ** self.length_power
+        return (sums - lost) * growth - sums
 
     def terms(self, items: Tensor, past: Links, both: Tensor) -> tuple[Tensor, Tensor]:
         """Return the latent and the neighbourhood part of each edge's weight. `both` is G."""
@@ -98,10 +97,8 @@ class Past(PastItemExplainer, nn.Module):
 
     def _scales(self) -> tuple[Tensor, Tensor]:
         """Return [items, k] n^-a and n^-b."""
-        powers = self.mix.new_tensor(_POWERS)
-        return self.both.counts[:, None] ** -powers[:, 0], self.both.counts[:, None] ** -powers[
-            :, 1
-        ]
+        scales = self.both.counts[:, None, None] ** -self.mix.new_tensor(_POWERS)
+        return scales[..., 0], scales[..., 1]
 
     def _times_counts(self, vectors: Tensor) -> Tensor:
         """Return G·vectors, without G's diagonal."""

@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kgxai.graphs import INTERACT, Graph
+from kgxai.graphs import DESCRIBED_BY, INTERACT, USER, Graph
 
 # What more than this share of the items have says nothing about two of them.
 _COMMONEST, _CACHED_ITEMS = 0.2, 20_000
+# Among more facts of one kind than this, such as a page's links, some are shared by accident.
+_WIDEST = 15
 
 
 class Fact(NamedTuple):
-    items: int  # that have it
+    chance: float  # grows with the items that have it, and with an item's facts of its kind
     relation: int
     node: int
 
@@ -23,17 +25,25 @@ class CommonFacts:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._relations = [
-            graph.number(m[1])
-            for m in graph.metapaths
-            if m == (INTERACT, m[1], m[1].reverse) and m[1] != INTERACT.reverse
-        ]
         self._readable = cache(self._has_name)
         self._facts = lru_cache(_CACHED_ITEMS)(self._facts_of)
 
     def between(self, first: int, second: int) -> Fact | None:
-        """Return the fact of both item nodes that the fewest items have."""
+        """Return the fact of both item nodes that is least likely to be shared by chance."""
         return min(self._facts(first) & self._facts(second), default=None)
+
+    @cached_property
+    def _relations(self) -> dict[int, float]:
+        """The relations to look along, each with its mean number of facts for an item."""
+        graph, found = self._graph, {}
+        for metapath in graph.metapaths:
+            relation = metapath[1]
+            if metapath == (INTERACT, relation, relation.reverse) and relation.tail != USER:
+                heads = graph.edges(relation).head
+                width = len(heads) / len(heads.unique())
+                if width <= _WIDEST or relation == DESCRIBED_BY:
+                    found[graph.number(relation)] = width
+        return found
 
     @cached_property
     def _csr(self) -> list[np.ndarray]:
@@ -47,12 +57,12 @@ class CommonFacts:
     def _facts_of(self, item: int) -> frozenset[Fact]:
         (indptr, indices, base), found = self._csr, []
         most = max(2, _COMMONEST * self._graph.num_items)
-        for relation in self._relations:
+        for relation, width in self._relations.items():
             nodes = indices[indptr[base[relation] + item] : indptr[base[relation] + item + 1]]
             back = base[relation ^ 1] + nodes
             counts = (indptr[back + 1] - indptr[back]).tolist()
             found += [
-                Fact(count, relation, node)
+                Fact(count * width, relation, node)
                 for count, node in zip(counts, nodes.tolist(), strict=True)
                 if 2 <= count <= most and self._readable(node)
             ]

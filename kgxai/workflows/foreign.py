@@ -17,7 +17,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import torch
 from torch import Tensor
 
 from kgxai.adapters import TrainingData, adapted
@@ -25,23 +24,20 @@ from kgxai.adapters.aligned import aligned, is_factory
 from kgxai.adapters.calling import their_code
 from kgxai.adapters.lists import Lists, match_lists
 from kgxai.core.dataset import Dataset
-from kgxai.core.folding import half_histories
 from kgxai.core.progress import log
-from kgxai.core.protocols import Maskable, Recommender
-from kgxai.core.ranking import LOWEST, sample_users, scores_of, user_batches
+from kgxai.core.protocols import Recommender
 from kgxai.core.training import Training
 from kgxai.data.ids import require_same_spelling
 from kgxai.data.parts import parts_of
 from kgxai.data.scores import read_scores
 from kgxai.errors import UsageError
-from kgxai.graphs import ALL_ITEMS, ITEM, USER
-from kgxai.students.answers import filled
+from kgxai.graphs import ITEM, USER
 from kgxai.workflows.formats import ModelRecord, digest
 from kgxai.workflows.importing import imported, permit, permitted, place_of
 from kgxai.workflows.registry import FACTORY, is_foreign, storage_name
+from kgxai.workflows.sample import alike, sample_scores
 from kgxai.workflows.workspace import Workspace
 
-_SAMPLED_USERS, _MASKED_USERS, _SAMPLED_ITEMS, _TOLERANCE = 256, 32, 32, 1e-4
 _COPY = re.compile(r" \(\d+\)$")
 _Stored = tuple[ModelRecord, dict[str, Tensor]]
 # The objects that this process has been given, by workspace and name.
@@ -169,14 +165,14 @@ class ForeignTeachers:
                 given = given(data) if _takes_data(given) else given()
             given = adapted(given, data)
         model, notes = aligned(self._graph, given, name)
-        sample = self._sample(model)
+        sample = sample_scores(self._graph, model)
 
         def same(stored: _Stored) -> bool:
             known = bool(origin) and stored[0].settings.get("origin") == origin
-            return recalled or known or _alike(stored[1], sample)
+            return recalled or known or alike(stored[1], sample)
 
         name, stored = self._free(name, same)
-        if stored and _alike(stored[1], sample):
+        if stored and alike(stored[1], sample):
             return Foreign(name, model, stored[0])
         if stored:
             log.warning(
@@ -185,27 +181,6 @@ class ForeignTeachers:
                 name,
             )
         return Foreign(name, model, self._store(name, sample, {"origin": origin}, notes))
-
-    def _sample(self, model: Recommender) -> dict[str, Tensor]:
-        """Return some users' best scores and random sums of all, with and without a mask."""
-        graph = self._graph
-        users = sample_users(torch.arange(graph.num_users, device=graph.device), _SAMPLED_USERS)
-        size = graph.num_items, min(_SAMPLED_ITEMS, graph.num_items)
-        mixes = torch.randn(size, generator=torch.Generator().manual_seed(0)) / size[0] ** 0.5
-        views = [(model, users)]
-        if isinstance(model, Maskable):
-            some = users[:: _SAMPLED_USERS // _MASKED_USERS]
-            views.append((model.masked(half_histories(graph, some, ALL_ITEMS)), some))
-        rows = []
-        for view, asked in views:
-            for batch in user_batches(graph, asked):
-                scores = scores_of(view, graph, batch).cpu()
-                # A large constant in all scores would hide a change in their order.
-                scores = (scores - scores.amax(1, True)).where(scores > LOWEST, LOWEST)
-                whole = filled(scores, torch.zeros_like(scores, dtype=torch.bool))
-                mixed = whole.where(whole > LOWEST, 0) @ mixes
-                rows.append(torch.cat([scores.topk(len(mixes.T)).values, mixed], 1))
-        return {"sample": torch.cat(rows)}
 
     def _store(
         self, name: str, tensors: dict[str, Tensor], about: dict[str, Any], notes: list[str]
@@ -230,12 +205,3 @@ def _takes_data(factory: Any) -> bool:
     parameters = inspect.signature(factory).parameters.values()
     first = next((p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD), None)
     return first is not None and (first.default is first.empty or first.name == "data")
-
-
-def _alike(stored: Mapping[str, Tensor], new: Mapping[str, Tensor]) -> bool:
-    """Allow for the rounding that differs from one machine or thread count to another."""
-    if "sample" not in stored or stored["sample"].shape != new["sample"].shape:
-        return False
-    before, now = stored["sample"].double(), new["sample"].double()
-    size = before.where(before > LOWEST, 0).abs().amax(1, True)
-    return bool(((now - before).abs() <= _TOLERANCE * size).all())

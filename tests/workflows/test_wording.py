@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from kgxai.baselines.random import RandomAspects, RandomPaths
+from kgxai.core.reasons import ItemReasons
 from kgxai.workflows.wording import Wording
 from tests.helpers import build, write
 
@@ -70,4 +71,28 @@ def test_an_aspects_sentence_says_only_what_the_reviews_say(tmp_path):
         "and this item's reviews are mixed on it.",
         "Because of zoom: you wrote about it, and this item's reviews fault it.",
         "Because of {0}: you wrote about it, and this item's reviews do not mention it.",
+    ]
+
+
+def test_a_past_item_is_shown_with_the_most_telling_fact_that_both_items_have(tmp_path):
+    bought = [f"u{n} i{n} train" for n in range(20)] + [f"u0 i{n} train" for n in (2, 4)]
+    facts = [f"item i{n} genre genre Drama" for n in range(4)]
+    facts += [f"item i{n} director director Lang" for n in (0, 1)]
+    facts += [f"item i{n} country country USA" for n in range(20)]
+    facts += [f"item i{n} studio studio m.0x1" for n in (1, 2, 4)]
+    facts += [f"item i{n} link page {page}" for n in (1, 4) for page in "abcdefghijklmnop"]
+    tables = {
+        "interactions": "\n".join(["user item split", *bought]),
+        "triples": "\n".join(["head_type head relation tail_type tail", *facts]),
+    }
+    dataset = build(write(tmp_path, **tables), valid=0)[0]
+    rows = dataset.graph.ids["item"].find(["i0", "i2", "i4", "i1"])
+    named = ItemReasons(
+        rows[None, :3] + dataset.graph.start["item"], torch.ones(1, 3), torch.ones(1)
+    )
+    (reasons,) = Wording(dataset).reasons(torch.tensor([0]), rows[3:], named)
+    assert [reason.text for reason in reasons] == [
+        "Because you chose i0, which shares its director (Lang) with it.",
+        "Because you chose i2, which shares its genre (Drama) with it.",
+        "Because you chose i4.",
     ]
