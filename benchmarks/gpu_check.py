@@ -20,6 +20,7 @@ from benchmarks.generated import power_law_graph
 from benchmarks.measure import hardware, rates, report
 from benchmarks.parity import compare, kernel_results
 from benchmarks.pipeline import three_commands
+from kgxai.core.histories import training_histories
 from kgxai.core.runtime import pick_device
 from kgxai.graphs import INTERACT, Graph, paths_from, random_walks, sample_paths
 from kgxai.graphs.messages import CSREngine, DGLEngine, Links
@@ -172,7 +173,7 @@ def _layout(graph: Graph, scale: int) -> Callable[[], int]:
 
 
 def _messages(graph: Graph, scale: int) -> Callable[[], int]:
-    links = Links.of(graph, INTERACT, torch.ones(len(graph.edges(INTERACT).head)))
+    links = training_histories(graph)
     vectors = torch.ones(graph.num_users, 256, device=graph.device)
 
     def job() -> int:

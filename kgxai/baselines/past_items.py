@@ -17,7 +17,7 @@ class SimilarItems(PastItemExplainer):
         self._both = Cooccurrence(graph)
 
     def weigh(self, users: Tensor, items: Tensor, past: Links) -> Tensor:
-        return self._both.cosine(items, past)
+        return self._both.cosine(items, past, self._both.of(items, past))
 
 
 class PopularItems(PastItemExplainer):

@@ -87,6 +87,7 @@ class Cooccurrence:
             found[pair] = self._row(item)[runs[pair]]
         return torch.from_numpy(np.concatenate(found)).to(items.device)
 
-    def cosine(self, items: Tensor, past: Links) -> Tensor:
+    def cosine(self, items: Tensor, past: Links, both: Tensor) -> Tensor:
+        """Turn the counts that `of` gives into cosines."""
         sizes = self.counts[items][past.heads] * self.counts[past.tails]
-        return self.of(items, past) * sizes.rsqrt()
+        return both * sizes.rsqrt()

@@ -8,9 +8,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from kgxai.core.protocols import Maskable
+from kgxai.core.ranking import batch_size
 from kgxai.graphs import Mask
-
-_CELLS = {"cpu": 2**22, "cuda": 2**27}  # scores held at once
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ def changes_by_scoring(
         group = (group << 32 | nodes + 1).unique(return_inverse=True)[1]
     group, order = group.sort(stable=True)
     starts = torch.searchsorted(group, group.unique_consecutive())
-    size = max(1, _CELLS[users.device.type] // num_items)
+    size = batch_size(num_items, users.device)
     scores, counts = hidden.new_zeros(len(group), dtype=torch.float), torch.zeros_like(group)
     for low in range(0, len(starts), size):
         rows = order[starts[low : low + size]]

@@ -17,9 +17,14 @@ _CELLS = {"cpu": 2**22, "cuda": 2**27}
 LOWEST = torch.finfo(torch.float32).min
 
 
+def batch_size(num_items: int, device: torch.device) -> int:
+    """Return for how many users every item's score may be held at once."""
+    return max(1, _CELLS[device.type] // num_items)
+
+
 def user_batches(graph: Graph, users: Tensor, task: str | None = None) -> Iterator[Tensor]:
     """Split `users` so that a batch's [users, items] scores fit in bounded memory."""
-    size = max(1, _CELLS[graph.device.type] // graph.num_items)
+    size = batch_size(graph.num_items, graph.device)
     batches = users.to(graph.device).split(size) if len(users) else ()
     for batch in batches if task is None else track(batches, task):
         yield batch

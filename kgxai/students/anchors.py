@@ -12,7 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from kgxai.core.aspects import TOP_RATING, attention, quality
-from kgxai.graphs import DESCRIBED_BY, INTERACT, MENTIONS, Graph
+from kgxai.core.histories import training_histories
+from kgxai.graphs import DESCRIBED_BY, MENTIONS, Graph
 from kgxai.graphs.messages import End, Links
 
 _RANK, _LEADING = 48, 4
@@ -46,7 +47,7 @@ class Anchors(nn.Module):
         graph, own, other = self._graph, self._own, self._other
         direct = own.send(self.basis, own.values / TOP_RATING, "head")
         alike = _mean(own, _mean(own, direct, "tail"), "head")
-        bought = Links.of(graph, INTERACT, torch.ones(len(graph.edges(INTERACT).head)))
+        bought = training_histories(graph)
         opposite = other.send(self.basis, other.values / TOP_RATING, "head")
         across = _mean(bought, opposite, self._side)
         energy = direct.square().sum(0)

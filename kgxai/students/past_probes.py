@@ -99,7 +99,7 @@ class ProbedPast(PastItemExplainer, nn.Module):
         latent, local = student.terms(items, past, both)
         scale = spread(latent + local)
         weights = (latent + local) / scale
-        cosine = both * (counts[items][pair] * counts[past.tails]).rsqrt()
+        cosine = student.both.cosine(items, past, both)
         # How well the history predicts this past item, and how far the others pass its effect on.
         liked = past.dot(past.send(student.sources, past.values, "head"), student.targets)
         echo = past.dot(past.send(student.targets, weights, "head"), student.sources)

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from kgxai.core.histories import training_histories
 from kgxai.core.protocols import Recommender
-from kgxai.graphs import INTERACT, Graph
-from kgxai.graphs.messages import Links
+from kgxai.graphs import Graph
 from kgxai.students.answers import sampled_scores
 
 _SIDE, _HELD_OUT_SHARE, _CONTROLS = 256, 0.2, 64
@@ -23,7 +23,7 @@ class ScoreFit(nn.Module):
     def __init__(self, graph: Graph, teacher: Recommender) -> None:
         super().__init__()
         self.users, self._scores = sampled_scores(graph, teacher)
-        bought = Links.of(graph, INTERACT, torch.ones(len(graph.edges(INTERACT).head)))
+        bought = training_histories(graph)
         weights = bought.degrees("head")[bought.heads] ** -0.5
         weights = weights * bought.degrees("tail")[bought.tails] ** -0.25
         self._of_items = bought.singular_vectors(weights, _CONTROLS)

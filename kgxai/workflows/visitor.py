@@ -28,9 +28,10 @@ def visitor_items(
 
 
 def check_visitable(models: Models, teacher: str, by: str) -> None:
-    foreign = is_foreign(teacher)
-    folds = isinstance(models.teacher(teacher), ReadsHistories) if foreign else None
-    if not (folds if foreign else entry_of(teacher).kind == "items"):
+    # Only a foreign teacher has to be loaded to tell; a built-in one would be trained for it.
+    if entry_of(teacher).kind != "items" or (
+        is_foreign(teacher) and not isinstance(models.teacher(teacher), ReadsHistories)
+    ):
         raise UsageError(
             f"the teacher {teacher!r} scores only the users that it knows, so it cannot serve a "
             "visitor; use ease, mf, or a model of your own that has `score_histories`"
