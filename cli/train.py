@@ -4,13 +4,13 @@ import click
 
 from kgxai.cli import options
 from kgxai.cli.output import print_json, say
-from kgxai.workflows.registry import TRAINABLE
+from kgxai.workflows.registry import TEXT_TRAINABLE, TRAINABLE
 
 if TYPE_CHECKING:
     from kgxai.workflows.train import Trained
 
 
-@click.command(epilog=f"MODEL is one of {', '.join(TRAINABLE)}.")
+@click.command(epilog=f"MODEL is one of {', '.join([*TRAINABLE, *TEXT_TRAINABLE])}.")
 @click.argument("model")
 @options.settings
 @options.training_seed

@@ -1,7 +1,8 @@
 """A training graph together with the interactions that were kept out of it."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -13,6 +14,7 @@ from kgxai.graphs import ITEM, USER, Graph
 from kgxai.graphs.csr import expand, offsets
 
 Split = Literal["valid", "test"]
+REVIEWS, SENTENCES = TEXTS = "reviews", "sentences"
 
 
 class HeldOut:
@@ -38,12 +40,17 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class Dataset:
-    """`tables` holds the validation and test interactions, by people's own IDs."""
+    """`tables` holds the validation and test interactions, by people's own IDs.
+
+    `texts` holds, where the data has them, the training `reviews` (user, item, text) and the
+    `sentences` that judge an aspect (part, user, item, place, aspect, sentiment, sentence).
+    """
 
     graph: Graph
     tables: dict[Split, pd.DataFrame]
     # How sentences name an interaction: "Because you <verb> …".
     verb: str = "chose"
+    texts: Mapping[str, pd.DataFrame] = field(default_factory=dict)
 
     @cached_property
     def held_out(self) -> dict[Split, HeldOut]:

@@ -8,13 +8,14 @@ import torch
 
 from kgxai.core.dataset import Dataset
 from kgxai.data.filters import core_members, filter_pairs
-from kgxai.data.mentions import Extractor, training_mentions
+from kgxai.data.mentions import COLUMNS, Extractor, training_mentions
 from kgxai.data.pairs import TEST, TRAIN, VALID, Pairs, distinct_pairs
 from kgxai.data.settings import BuildSettings
 from kgxai.data.side import check_overlap, clean_names, clean_triples, entities_of
 from kgxai.data.source import PARTS, Source
 from kgxai.data.split import split_pairs
 from kgxai.data.summary import Ledger, Summary
+from kgxai.data.texts import HeldOutReader, texts_of
 from kgxai.graphs import (
     ASPECT,
     DESCRIBED_BY,
@@ -37,8 +38,12 @@ def build_dataset(
     settings: BuildSettings | None = None,
     seed: int = 0,
     extractor: Extractor | None = None,
+    reader: HeldOutReader | None = None,
 ) -> tuple[Dataset, Summary]:
-    """Filter, split and build. `extractor` finds mentions in the text of training reviews."""
+    """Filter, split and build. `extractor` finds mentions in the text of training reviews.
+
+    `reader` then finds the same aspects in held-out reviews, to rate generated sentences against.
+    """
     settings = settings or BuildSettings()
     settings.check_against(source)
     ledger = Ledger(list(source.dropped), list(source.notes))
@@ -64,7 +69,7 @@ def build_dataset(
     names = clean_names(source, known, ledger)
     vocabularies = {kind: Vocabulary(kind, known[kind], names.get(kind)) for kind in known}
 
-    graph = _assemble(vocabularies, pairs, mentions, triples)
+    graph = _assemble(vocabularies, pairs, mentions[COLUMNS], triples)
     chosen = [
         m for text in settings.metapaths or source.metapaths for m in parse_metapath(graph, text)
     ]
@@ -73,6 +78,7 @@ def build_dataset(
         graph,
         {"valid": pairs.rows_of(VALID), "test": pairs.rows_of(TEST)},
         settings.verb or source.verb,
+        texts_of(source, pairs, mentions, reader),
     )
     _note_gaps(graph, pairs, ledger)
     return dataset, Summary(

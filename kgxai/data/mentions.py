@@ -13,7 +13,7 @@ from kgxai.graphs import ASPECT, ITEM, USER
 # From reviews (user, item, text) to their mentions, or None. It accounts for what it leaves out.
 Extractor = Callable[[pd.DataFrame, Ledger], pd.DataFrame | None]
 
-_COLUMNS = [USER, ITEM, ASPECT, "sentiment", "opinion", "sentence"]
+COLUMNS = [USER, ITEM, ASPECT, "sentiment", "opinion", "sentence"]
 
 
 def training_mentions(
@@ -28,21 +28,20 @@ def training_mentions(
             ledger.drop("reviews", len(reviews), "were not read, as the aspects are given")
         elif extractor is None:
             ledger.drop("reviews", len(reviews), "were not read, as reviews=skip")
-        else:
-            found = _extracted(reviews, pairs, extractor, ledger)
+        elif len(rows := training_reviews(reviews, pairs, ledger)):
+            found = extractor(rows, ledger)
     if found is None:
-        return pd.DataFrame(columns=_COLUMNS)
-    return found.reindex(columns=_COLUMNS, fill_value="").sort_values(_COLUMNS, ignore_index=True)
+        return pd.DataFrame(columns=COLUMNS)
+    columns = [*COLUMNS, *found.columns.intersection(["place"])]
+    return found.reindex(columns=columns, fill_value="").sort_values(columns, ignore_index=True)
 
 
-def _extracted(
-    reviews: pd.DataFrame, pairs: Pairs, extractor: Extractor, ledger: Ledger
-) -> pd.DataFrame | None:
-    """Held-out text never reaches the extractor, or it would help to choose the vocabulary."""
+def training_reviews(reviews: pd.DataFrame, pairs: Pairs, ledger: Ledger) -> pd.DataFrame:
+    """Return user, item and text. Held-out text would help to choose the aspects and concepts."""
     empty = reviews.text.fillna("").str.strip() == ""
     ledger.drop("reviews", empty.sum(), "have no text")
     if empty.all():
-        return None
+        return reviews.loc[~empty, [USER, ITEM, "text"]]
     rows = _in_training(reviews[~empty], "reviews", "are held out", pairs, ledger)
     # A review in a table of its own may not say which of its pair's rows it goes with.
     telling = [*filter(None, [pairs.clock]), *pairs.table.columns.intersection(["split"])]
@@ -53,7 +52,7 @@ def _extracted(
     rows = rows.loc[~doubtful, [USER, ITEM, "text"]]
     repeated = rows.duplicated()
     ledger.drop("reviews", repeated.sum(), "repeat another review word for word")
-    return extractor(rows[~repeated].sort_values([USER, ITEM, "text"], ignore_index=True), ledger)
+    return rows[~repeated].sort_values([USER, ITEM, "text"], ignore_index=True)
 
 
 def _in_training(

@@ -1,6 +1,7 @@
 """Choosing the aspects from the nouns that reviews judge."""
 
 import re
+from collections.abc import Collection
 
 import pandas as pd
 
@@ -23,8 +24,7 @@ def least_reviews(reviews: int) -> int:
 
 def name_aspects(found: pd.DataFrame, least: int) -> pd.Series:
     """Return the aspect of each mention (review, noun, compound), or "" where it has none."""
-    noun = _fold_plurals(found["noun"])
-    compound = _fold_plurals(found["compound"])
+    noun, compound = (_fold_plurals(found[k], set(found[k])) for k in ("noun", "compound"))
     together = found["review"].groupby(compound).transform("nunique")
     alone = found["review"].groupby(noun).transform("nunique")
     needs_modifier = compound.str.split().str[-1].isin(COMPOUND_ENDS)
@@ -34,18 +34,23 @@ def name_aspects(found: pd.DataFrame, least: int) -> pd.Series:
     return compound.where(keep, noun)
 
 
+def known_aspects(found: pd.DataFrame, aspects: Collection[str]) -> pd.Series:
+    """Return each mention's compound or else its noun, if that is among `aspects`; or ""."""
+    noun, compound = (_fold_plurals(found[kind], aspects) for kind in ("noun", "compound"))
+    return compound.where(compound.isin(aspects), noun.where(noun.isin(aspects), ""))
+
+
 def count_reviews(found: pd.DataFrame) -> pd.Series:
     """Return the number of reviews of each aspect: the commonest first, and ties by name."""
     counts = found[found["aspect"] != ""].groupby("aspect")["review"].nunique()
     return counts.sort_values(ascending=False, kind="stable")
 
 
-def _fold_plurals(names: pd.Series) -> pd.Series:
-    """Fold the plurals that the lemmatiser missed, where the corpus has the singular."""
-    known = set(names.unique())
+def _fold_plurals(names: pd.Series, known: Collection[str]) -> pd.Series:
+    """Fold the plurals that the lemmatiser missed, where the singular is known."""
     singular = {
         name: stem
-        for name in known
+        for name in names.unique()
         for ending, replacement in _PLURAL_ENDINGS
         if (stem := re.sub(ending, replacement, name)) != name
         and stem in known

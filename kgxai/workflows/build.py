@@ -1,7 +1,7 @@
 """`kgxai build-graph`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeAlias
@@ -18,7 +18,7 @@ from kgxai.data.shop import generate_shop
 from kgxai.data.source import Source
 from kgxai.data.summary import Ledger, Summary
 from kgxai.errors import DataError, UsageError, WorkspaceError, unknown
-from kgxai.text.aspects import ExtractorSettings, MissingParser, extract_mentions
+from kgxai.text.aspects import ExtractorSettings, MissingParser, extract_mentions, mentions_of
 from kgxai.workflows.registry import DEFAULT_WORKSPACE
 from kgxai.workflows.workspace import Workspace
 
@@ -50,8 +50,8 @@ def build_graph(
     data = _read(source, columns, seed)
     if changed := sorted(recipe.extractor.model_fields_set):
         require_reviews(data, f"{_EXTRACTOR}.{changed[0]}")
-    extractor = None if recipe.graph.reviews == "skip" else recipe.extract
-    dataset, summary = build_dataset(data, recipe.graph, seed, extractor)
+    readers = () if recipe.graph.reviews == "skip" else (recipe.extract, recipe.read_held_out)
+    dataset, summary = build_dataset(data, recipe.graph, seed, *readers)
     del data  # storing makes copies, and the source's tables are the largest thing in memory
     folder.store_dataset(dataset, summary, force)
     return summary
@@ -104,6 +104,9 @@ class Recipe:
         for reason, count in found.skipped.items():
             ledger.drop("reviews", count, reason)
         return found.mentions
+
+    def read_held_out(self, reviews: pd.DataFrame, aspects: Collection[str]) -> pd.DataFrame:
+        return mentions_of(reviews, aspects, self.extractor)
 
 
 def _read(source: Data | None, columns: Mapping[str, str] | None, seed: int) -> Source:

@@ -5,7 +5,7 @@ import hashlib
 import io
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, TextIO
 
@@ -40,6 +40,7 @@ def dataset_files(dataset: Dataset, summary: Summary) -> dict[str, bytes]:
         relations.append({"relation": relation, "data": list(edges.data)})
     nodes = [pd.DataFrame({"type": k, "id": v.ids, "name": v.names}) for k, v in graph.ids.items()]
     tables = {"nodes": pd.concat(nodes), "mentions": graph.mentions} | dict(dataset.tables)
+    tables |= dataset.texts
     about = {
         "relations": relations,
         "metapaths": graph.metapaths,
@@ -53,7 +54,25 @@ def dataset_files(dataset: Dataset, summary: Summary) -> dict[str, bytes]:
     }
 
 
-def dataset_from(files: Mapping[str, bytes]) -> Dataset:
+class LazyTables(Mapping[str, pd.DataFrame]):
+    """Parquet files that are read when first asked for, as most commands need no review text."""
+
+    def __init__(self, readers: Mapping[str, Callable[[], bytes]]) -> None:
+        self._readers, self._tables = readers, dict[str, pd.DataFrame]()
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if name not in self._tables:
+            self._tables[name] = pd.read_parquet(io.BytesIO(self._readers[name]()))
+        return self._tables[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._readers)
+
+    def __len__(self) -> int:
+        return len(self._readers)
+
+
+def dataset_from(files: Mapping[str, bytes], texts: Mapping[str, pd.DataFrame]) -> Dataset:
     about = json.loads(files["graph.json"])
     tensors = safetensors.torch.load(files["edges.safetensors"])
     tables = {
@@ -78,7 +97,7 @@ def dataset_from(files: Mapping[str, bytes]) -> Dataset:
         mentions=tables.get("mentions"),
         metapaths=[tuple(Relation(*r) for r in metapath) for metapath in about["metapaths"]],
     )
-    return Dataset(graph, {"valid": tables["valid"], "test": tables["test"]}, about["verb"])
+    return Dataset(graph, {"valid": tables["valid"], "test": tables["test"]}, about["verb"], texts)
 
 
 class ModelRecord(BaseModel):

@@ -36,6 +36,7 @@ from kgxai.workflows.registry import (
     is_foreign,
     storage_name,
 )
+from kgxai.workflows.text.inputs import TextInputs
 from kgxai.workflows.workspace import Workspace
 
 WorkspacePath = str | os.PathLike[str]
@@ -92,6 +93,7 @@ class Models:
         self.workspace = Workspace(workspace)
         self.dataset = self.workspace.load_dataset().to(self.device)
         self.graph = self.dataset.graph
+        self.text = TextInputs(self.workspace, self.dataset)
         self._ready: dict[str, Ready] = {}
         self._foreign: dict[str, Foreign] = {}
 
@@ -170,7 +172,7 @@ class Models:
         parents = {need: self.obtain(need, slot.teacher, settings) for need in slot.needs}
         if entry.settings is None:
             return Ready(self._create(slot, None, parents))
-        marks, wanted = _marks(parents), settings.get(name)
+        marks, wanted = partial(self._marks, name, parents), settings.get(name)
 
         def stored() -> tuple[ModelRecord | None, Ready | None]:
             found = self.workspace.load_model(slot.key, self.dataset.fingerprint)
@@ -178,11 +180,8 @@ class Models:
                 return None, None
             record, tensors = found
             own = entry.settings_class.parse(record.settings, name)
-            if (
-                record.parents != marks
-                or wanted not in (None, own)
-                or seed not in (None, record.seed)
-            ):
+            differs = wanted not in (None, own) or seed not in (None, record.seed)
+            if differs or record.parents != marks(own):
                 return record, None
             with seeded(record.seed, self.device):
                 model = self._create(slot, own, parents)
@@ -193,19 +192,22 @@ class Models:
             with self.workspace.training(slot.key):
                 old, ready = stored()  # another process may have finished it meanwhile
                 if ready is None:
-                    if old is not None and old.parents != marks:
-                        log.info("The stored %s was built on another %s.", name, " or ".join(marks))
                     own = wanted or entry.settings_class.parse(old.settings if old else {}, name)
+                    now, before = marks(own), old.parents if old else {}
+                    if stale := [n for n, mark in now.items() if before.get(n, mark) != mark]:
+                        log.info(
+                            "The stored %s was built on another %s.", name, " and ".join(stale)
+                        )
                     if seed is None:
                         seed = old.seed if old else self.seed
                     self.store(ready := self._train(slot, own, seed, parents))
         self._ready[slot.key] = ready
         return ready
 
-    def origin(self, name: str, teacher: str | None) -> dict[str, str]:
+    def origin(self, name: str, teacher: str | None, settings: Settings) -> dict[str, str]:
         """Return the fingerprints of all that a model would be trained from."""
         parents = {need: self.obtain(need, teacher) for need in _slot(name, teacher).needs}
-        return {"graph": self.dataset.fingerprint, **_marks(parents)}
+        return {"graph": self.dataset.fingerprint, **self._marks(name, parents, settings)}
 
     def try_out(
         self, name: str, teacher: str | None, settings: Settings, kind: Kind | None = None
@@ -222,9 +224,11 @@ class Models:
 
     def _create(self, slot: _Slot, settings: Settings | None, parents: Mapping[str, Ready]) -> Any:
         entry = entry_of(slot.name)
-        create = partial(entry.model_class(slot.kind), self.graph)
+        data = self.text.corpus if entry.text else self.graph
+        create = partial(entry.model_class(slot.kind), data)
         if settings is not None:
-            return create(settings, *(parents[n].model for n in entry.needs)).to(self.device)
+            needs = (parents[name].model for name in entry.needs)
+            return create(settings, *needs, *self.text.extras(slot.name, settings)).to(self.device)
         if slot.teacher is not None:
             teacher = parents[slot.teacher].model
             return create(teacher if entry.role == "ceiling" else ScoresOnly(teacher))
@@ -233,6 +237,7 @@ class Models:
     def _train(
         self, slot: _Slot, settings: Settings, seed: int, parents: Mapping[str, Ready]
     ) -> Ready:
+        marks = self._marks(slot.name, parents, settings)
         log.info("Training %s%s.", slot.name, f" from {slot.teacher}" if slot.teacher else "")
         with seeded(seed, self.device):
             model = self._create(slot, settings, parents)
@@ -241,12 +246,14 @@ class Models:
                 training = self._distill(model, settings, parents[slot.teacher].model)
             elif slot.name.endswith(VANILLA):
                 training = model.fit_vanilla(self.dataset.held_out["valid"])
+            elif entry_of(slot.name).text:
+                training = model.fit()
             else:
                 training = model.fit(validation_ndcg(self.dataset))
         record = ModelRecord(
             model=slot.key,
             graph=self.dataset.fingerprint,
-            parents=_marks(parents),
+            parents=marks,
             settings=settings.model_dump(mode="json"),
             seed=seed,
             device=self.device.type,
@@ -261,6 +268,6 @@ class Models:
         queries = Queries(self.graph, teacher, settings.probes)
         return replace(student.distill(ScoresOnly(teacher), queries), queries=queries.total)
 
-
-def _marks(parents: Mapping[str, Ready]) -> dict[str, str]:
-    return {n: ready.record.fingerprint if ready.record else n for n, ready in parents.items()}
+    def _marks(self, name: str, parents: Mapping[str, Ready], settings: Settings) -> dict[str, str]:
+        marks = {n: ready.record.fingerprint if ready.record else n for n, ready in parents.items()}
+        return marks | self.text.marks(name, settings) if entry_of(name).text else marks

@@ -33,12 +33,18 @@ class Entry:
     `model(graph)` if it is a teacher, as `model(graph, seed)` if it is a reference, and otherwise
     as `model(graph, teacher)`. A probed student may also ask for scores under a mask, and only a
     ceiling gets more of the teacher than that.
+
+    A `text` model is a teacher that gets the corpus in place of the graph, and lastly what it
+    `reads`: the table of concepts, or a function that gives the reviews' vectors.
     """
 
     role: Role
     classes: Mapping[Kind | None, str]
     settings: str | None = None
     needs: tuple[str, ...] = ()
+    text: bool = False
+    writes: bool = False
+    reads: Literal["concepts", "vectors"] | None = None
 
     @property
     def kind(self) -> Kind | None:
@@ -77,6 +83,12 @@ def _probed(student: str, settings: str = "AspectProbeSettings") -> Entry:
     )
 
 
+def _text(module: str, name: str, writes: bool = True, **rest: Any) -> Entry:
+    place = f"text.models.{module}:{name}"
+    return Entry("teacher", {None: place}, f"{place}Settings", text=True, writes=writes, **rest)
+
+
+GUIDED = "ceer-guided"
 _WALK = "students.aspect_walk:WalkSettings"
 _COUNTER = "baselines.counter:CountERSettings"
 MODELS = {
@@ -92,6 +104,16 @@ MODELS = {
     "mf": Entry("teacher", {"items": "teachers.mf:MF"}, "teachers.mf:MFSettings"),
     "transe": Entry("teacher", {None: "teachers.transe:TransE"}, "teachers.transe:TransESettings"),
     "popularity": Entry("teacher", {None: "teachers.popularity:Popularity"}),
+    "ceer": _text("ceer", "CEER", reads="concepts"),
+    GUIDED: _text("guided", "Guided", needs=("ceer",)),
+    "nrt": _text("nrt", "NRT"),
+    "nete": _text("nete", "NETE"),
+    "peter": _text("peter", "PETER"),
+    "saer": _text("saer", "SAER"),
+    "pepler": _text("pepler", "PEPLER"),
+    "rgcl": _text("rgcl", "RGCL", writes=False, reads="vectors"),
+    "biased-mean": _text("floors", "BiasedMean", writes=False),
+    "frequent": Entry("teacher", {None: "text.models.floors:Frequent"}, text=True, writes=True),
     "anchored": Entry(
         "student", {"aspects": "students.anchored:Anchored"}, "students.anchored:AnchoredSettings"
     ),
@@ -131,10 +153,12 @@ MODELS = {
 
 
 def _having(*roles: Role) -> list[str]:
-    return [name for name, entry in MODELS.items() if entry.role in roles]
+    return [name for name, entry in MODELS.items() if entry.role in roles and not entry.text]
 
 
 TEACHERS, STUDENTS = _having("teacher"), _having("student")
+TEXT_MODELS = [name for name, entry in MODELS.items() if entry.text and name != GUIDED]
+TEXT_TRAINABLE = [name for name, entry in MODELS.items() if entry.text and entry.settings]
 REFERENCES, CEILINGS = _having("reference"), _having("ceiling")
 _VANILLAS = [name + VANILLA for name in STUDENTS]
 EXPLAINERS = [*STUDENTS, *_VANILLAS, *_having("probed", "baseline"), *REFERENCES, *CEILINGS]
@@ -143,6 +167,7 @@ TRAINABLE = [*(name for name in TEACHERS if MODELS[name].settings), *_VANILLAS]
 DISTILLED = [name for name in _having("student", "probed", "baseline") if MODELS[name].settings]
 
 _CHOICES = {"teacher": TEACHERS, "student": DISTILLED, "explainer": EXPLAINERS, "model": TRAINABLE}
+_TEXT_CHOICES = {"teacher": TEXT_MODELS, "model": TEXT_TRAINABLE}
 
 
 # Any teacher that is not built in. Whether it can be masked shows only once it is loaded.
@@ -172,14 +197,17 @@ def entry_of(name: str) -> Entry:
 
 def check_name(what: Literal["teacher", "student", "explainer", "model"], name: str) -> str:
     """Return `name` if it can serve as `what`; otherwise say what it is and what would fit."""
-    choices = _CHOICES[what]
-    if name in choices:
+    choices, text = _CHOICES[what], _TEXT_CHOICES.get(what, [])
+    if name in choices or name in text:
         return name
     if name not in MODELS:
-        raise unknown(what, name, choices)
+        others = f"; the text models are {', '.join(text)}" if text else ""
+        raise UsageError(f"{unknown(what, name, choices)}{others}")
     if name in DISTILLED:
         nature = "learns from a teacher, with `kgxai distill`"
-    elif name not in TEACHERS:
+    elif name == GUIDED:
+        nature = "writes about a given aspect, for `kgxai explain --style review`"
+    elif MODELS[name].role != "teacher":
         nature = "is an explainer that learns nothing"
     elif what == "model":
         nature = "is not trained at all"

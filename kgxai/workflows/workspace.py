@@ -16,7 +16,8 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -25,7 +26,7 @@ from pydantic import BaseModel, StringConstraints
 from safetensors import SafetensorError
 from torch import Tensor
 
-from kgxai.core.dataset import Dataset
+from kgxai.core.dataset import TEXTS, Dataset
 from kgxai.core.progress import log
 from kgxai.data.summary import Summary
 from kgxai.errors import WorkspaceError
@@ -60,6 +61,11 @@ class _Damaged(WorkspaceError):
         )
 
 
+class _Replaced(WorkspaceError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"the graph in {path} was replaced while this command ran; run it again")
+
+
 class Workspace:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
@@ -68,12 +74,8 @@ class Workspace:
 
     def load_dataset(self) -> Dataset:
         while True:
-            stored = self._stored_graph()
-            try:
-                return formats.dataset_from(self._read_graph(stored))
-            except _Damaged:
-                if self._manifest().graph == stored:  # else a rebuild took the files away
-                    raise
+            with suppress(_Replaced):  # a rebuild took the files away
+                return self._read_graph(self._stored_graph())
 
     def store_dataset(self, dataset: Dataset, summary: Summary, force: bool) -> None:
         """Make this the workspace's graph. Models stay if they were trained on the same one."""
@@ -226,24 +228,28 @@ class Workspace:
     def _manifest_of(self, graph: str) -> _Manifest:
         manifest = self._manifest()
         if manifest.graph is None or manifest.graph.fingerprint != graph:
-            raise WorkspaceError(
-                f"the graph in {self.path} was replaced while this command ran; run it again"
-            )
+            raise _Replaced(self.path)
         return manifest
 
-    def _read_graph(self, stored: _StoredGraph) -> dict[str, bytes]:
+    def _read_graph(self, stored: _StoredGraph) -> Dataset:
         if formats.digest(json.dumps(stored.files).encode()) != stored.folder:
             raise _Damaged(self.path / "workspace.json", "is not as kgxai wrote it")
-        files = {}
-        for name, expected in stored.files.items():
-            file = self.path / "graphs" / stored.folder / name
-            try:
-                files[name] = file.read_bytes()
-            except FileNotFoundError:
-                raise _Damaged(file, "is missing") from None
-            if formats.digest(files[name]) != expected:
-                raise _Damaged(file, "does not match its checksum")
-        return files
+        readers = {name: partial(self._read_file, stored, name) for name in stored.files}
+        texts = {n: readers.pop(f"{n}.parquet") for n in TEXTS if f"{n}.parquet" in readers}
+        files = {name: read() for name, read in readers.items()}
+        return formats.dataset_from(files, formats.LazyTables(texts))
+
+    def _read_file(self, stored: _StoredGraph, name: str) -> bytes:
+        file = self.path / "graphs" / stored.folder / name
+        try:
+            content = file.read_bytes()
+        except FileNotFoundError:
+            if self._manifest().graph != stored:
+                raise _Replaced(self.path) from None
+            raise _Damaged(file, "is missing") from None
+        if formats.digest(content) != stored.files[name]:
+            raise _Damaged(file, "does not match its checksum")
+        return content
 
     def _put_manifest(self, manifest: _Manifest) -> None:
         self._put(self.path / "workspace.json", manifest.model_dump_json(indent=1).encode())

@@ -72,8 +72,9 @@ class Arm(NamedTuple):
 
 def tune(models: Models, store: Store, arm: Arm, tried: Sequence[Settings]) -> list[float | None]:
     """Return each candidate's validation score. The best one trained is kept in the workspace."""
-    origin, scores = models.origin(arm.name, arm.teacher), list[float | None]()
+    scores: list[float | None] = []
     for settings in tried:
+        origin = models.origin(arm.name, arm.teacher, settings)
         label = f"{arm.name}-{arm.kind}" if arm.kind else arm.name
         key = store.key(label, origin, settings.model_dump(mode="json"), models.seed)
         if (known := store.read("trials", key)) is not None:

@@ -1,0 +1,1 @@
+"""Concepts: the words of reviews that tell the rating, in named groups."""

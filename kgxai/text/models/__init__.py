@@ -1,0 +1,1 @@
+"""Models that give a rating, a sentence or both for a user and an item."""

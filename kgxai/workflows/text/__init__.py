@@ -1,0 +1,1 @@
+"""Concepts and sentences, on a workspace."""
