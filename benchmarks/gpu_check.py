@@ -1,19 +1,23 @@
 """Everything that needs a real GPU: parity with the CPU, every model, and throughput.
 
-python -m benchmarks.gpu_check [SOURCE]
+python -m benchmarks.gpu_check [SOURCE] [--only CHECK...]
 
 It needs no data; SOURCE, a folder with aspects, replaces the generated shop. It ends with
 status 1 if a check fails. `--device cpu` rehearses the same steps without a GPU.
 """
 
 import argparse
+import shutil
 import tempfile
 import time
 import traceback
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors.torch import load_file, save
 
 import kgxai
 from benchmarks.generated import power_law_graph
@@ -70,33 +74,49 @@ def message_parity(device: torch.device) -> bool:
 
 
 def commands(device: torch.device, source: str | None) -> bool:
-    """Models trained on the GPU must also give the CPU's figures there, up to rounding."""
     with tempfile.TemporaryDirectory() as workspace:
         three_commands(source, workspace, "--device", device.type)
-        same = True
-        for teacher, explainers in _PAIRINGS.items():
-            # The device goes first, so it trains what is missing.
-            there, here = (
-                kgxai.evaluate(
-                    teacher,
-                    explainers,
-                    users=300,
-                    ranked_users=20,
-                    workspace=workspace,
-                    device=name,
-                )
-                for name in (device.type, "cpu")
-            )
-            same &= _agree(f"{teacher}'s nDCG", here.teacher.ndcg, there.teacher.ndcg)
-            for name, row in here.explainers.items():
-                for metric in ("aao", "ngld", "fell", "spearman"):
-                    values = getattr(row, metric), getattr(there.explainers[name], metric)
-                    same &= _agree(f"{name}'s {metric} for {teacher}", *values)
-            same &= _feedback(teacher, workspace, device)
-    return same
+    return True
 
 
-def _feedback(teacher: str, workspace: str, device: torch.device) -> bool:
+def models(teacher: str, device: torch.device, source: str | None) -> bool:
+    """Training on the device must repeat, and its models give the CPU's figures up to rounding."""
+    with tempfile.TemporaryDirectory() as scratch:
+        workspace, twin = Path(scratch, "first"), Path(scratch, "second")
+        kgxai.build_graph(source, workspace=workspace)
+        shutil.copytree(workspace, twin)
+        evaluate = partial(kgxai.evaluate, teacher, _PAIRINGS[teacher], users=300, ranked_users=20)
+        there = evaluate(workspace=workspace, device=device.type)
+        here = evaluate(workspace=workspace, device="cpu")
+        same = _agree(f"{teacher}'s nDCG", here.teacher.ndcg, there.teacher.ndcg)
+        for name, row in here.explainers.items():
+            for metric in ("aao", "ngld", "fell", "spearman"):
+                values = getattr(row, metric), getattr(there.explainers[name], metric)
+                same &= _agree(f"{name}'s {metric}", *values)
+        same &= _feedback(teacher, workspace, device)
+        again = evaluate(workspace=twin, device=device.type)
+        for name, row in there.explainers.items():
+            if row != again.explainers[name]:
+                print(f"  {name}'s figures are DIFFERENT in a second run")
+                same = False
+        return _same_weights(workspace, twin) and same
+
+
+def _same_weights(workspace: Path, twin: Path) -> bool:
+    files = [file.relative_to(workspace) for file in workspace.rglob("*.safetensors")]
+    other = [f for f in files if _tensors(workspace / f) != _tensors(twin / f)]
+    print(f"  trained twice: {len(files) - len(other)} of {len(files)} files are identical")
+    for file in other:
+        print(f"  {file} is DIFFERENT")
+    return bool(files) and not other
+
+
+def _tensors(file: Path) -> bytes:
+    """Return the file without its record, which holds the time that training took."""
+    return save(load_file(file))
+
+
+def _feedback(teacher: str, workspace: Path, device: torch.device) -> bool:
     """A dislike that is stored on the device must be honoured there and on the CPU."""
     there: dict[str, Any] = {"teacher": teacher, "workspace": workspace, "device": device.type}
     first = next(kgxai.explain_all(top=1, verify=True, **there))
@@ -187,6 +207,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", nargs="?")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    names = ["kernels", "messages", "commands", *_PAIRINGS, "throughput"]
+    parser.add_argument("--only", nargs="+", choices=names, default=names, help="checks to run")
     arguments = parser.parse_args()
     try:
         device = pick_device(arguments.device)
@@ -197,16 +219,17 @@ def main() -> None:
 
     began, failed = time.perf_counter(), []
     checks: dict[str, Callable[[], bool]] = {
-        "kernel parity": lambda: kernel_parity(device),
-        "message passing": lambda: message_parity(device),
-        "the commands and every model": lambda: commands(device, arguments.source),
-        "throughput": lambda: throughput(device),
+        "kernels": partial(kernel_parity, device),
+        "messages": partial(message_parity, device),
+        "commands": partial(commands, device, arguments.source),
+        **{name: partial(models, name, device, arguments.source) for name in _PAIRINGS},
+        "throughput": partial(throughput, device),
     }
-    for name, check in checks.items():
+    for name in arguments.only:
         print(f"\n== {name}", flush=True)
         try:
-            passed = check()
-        except (Exception, SystemExit):  # GPU time is scarce: learn from the other checks too
+            passed = checks[name]()
+        except (Exception, SystemExit):  # the other checks are still worth running
             traceback.print_exc()
             passed = False
         if not passed:
