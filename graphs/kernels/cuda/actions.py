@@ -73,6 +73,29 @@ def _dots(
     return total
 
 
+@triton.jit
+def _merge(keys: tl.tensor, size: tl.tensor) -> tl.tensor:
+    """Order each bitonic run of `size` keys: the first rising, the next falling, and so on."""
+    lane = tl.arange(0, keys.shape[0])
+    step = tl.full([], 0, tl.int32) + size // 2
+    while step > 0:
+        other = tl.gather(keys, lane ^ step, 0)
+        takes_less = ((lane & size) == 0) == ((lane & step) == 0)
+        keys = tl.where(takes_less, tl.minimum(keys, other), tl.maximum(keys, other))
+        step //= 2
+    return keys
+
+
+@triton.jit
+def _sort(keys: tl.tensor) -> tl.tensor:
+    """A bitonic sort in loops. `tl.sort` is unrolled, and takes seconds to compile."""
+    size = tl.full([], 2, tl.int32)
+    while size <= keys.shape[0]:
+        keys = _merge(keys, size)
+        size *= 2
+    return keys
+
+
 @triton.jit(do_not_specialize=["dim", "slots"])
 def dot_kernel(
     queries: tl.tensor,  # [paths, dim]
@@ -149,13 +172,14 @@ def prune_kernel(
             bits = tl.where(score == 0, 0, score.to(tl.int32, bitcast=True))
             bits ^= (bits >> 31) & _LAST_EDGE
             key = tl.where(closed, _NOTHING, (bits.to(tl.int64) << 32) | (_LAST_EDGE - edge))
-            # One list falls and the other rises, so the larger of each pair are the top half.
-            best = tl.sort(tl.maximum(best, tl.sort(key)), descending=True)
+            if tl.max(key) > tl.min(best):
+                # One list falls and the other rises, so the larger of each pair are the top half.
+                best = ~_merge(~tl.maximum(best, _sort(key)), BLOCK)
             low += BLOCK
         relation += 1
 
     kept = (lane < limit) & (best != _NOTHING)
-    chosen = tl.sort(tl.where(kept, _LAST_EDGE - (best & _LAST_EDGE), _LAST_EDGE))
+    chosen = _sort(tl.where(kept, _LAST_EDGE - (best & _LAST_EDGE), _LAST_EDGE).to(tl.int32))
     relations = tl.full([BLOCK], -1, tl.int32)
     relation = 0
     while relation < kinds:
