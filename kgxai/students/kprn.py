@@ -32,7 +32,7 @@ from kgxai.students.groups import Groups, InteractionGroups, TeacherGroups
 from kgxai.students.path_lstm import PathLSTM
 
 # Paths scored at once.
-_PATHS = {"cpu": 2**15, "cuda": 2**22}
+_PATHS = {"cpu": 2**15, "cuda": 2**20}
 _USERS_IN_AN_EPOCH = (1024, 4096)  # at least and at most; in between, each user twice
 _USAGE_USERS = 512
 

@@ -6,6 +6,8 @@ from torch.nn.functional import linear
 
 from kgxai.graphs import Graph
 
+_FEW_PATHS = 2**16
+
 
 class PathLSTM(nn.Module):
     """Step t reads [entity ; its type ; the relation to the next entity, or END].
@@ -37,6 +39,26 @@ class PathLSTM(nn.Module):
 
         Paths are [paths, hops + 1] nodes and [paths, hops] relations, padded with -1.
         """
+        # On a GPU, finding the shared steps of a small batch costs more than repeating them.
+        few = nodes.device.type == "cuda" and len(nodes) <= _FEW_PATHS
+        steps = self.padded(nodes, relations) if few else self.shared(nodes, relations)
+        hops = (relations >= 0).sum(1)
+        return steps.gather(0, torch.stack([hops, hops - 1]))
+
+    def padded(self, nodes: Tensor, relations: Tensor) -> Tensor:
+        """Return [hops + 1, paths] scores after each step, without waiting for the device."""
+        ahead = nn.functional.pad(relations, (0, 1), value=-1)
+        seen = self.inputs(nodes.T.clamp(min=0), ahead.masked_fill(ahead < 0, self.end).T)
+        # cuDNN's LSTM would round to TF32, and then differ from `shared`.
+        state = [seen.new_zeros((len(nodes), self.lstm.hidden_size))] * 2
+        states = []
+        for step in seen:
+            state = list(torch.lstm_cell(step, state, *self.lstm.parameters()))
+            states.append(state[0])
+        return self.head(torch.stack(states))[..., 0]
+
+    def shared(self, nodes: Tensor, relations: Tensor) -> Tensor:
+        """The same up to each path's end, with each distinct prefix read once."""
         ahead = nn.functional.pad(relations, (0, 1), value=-1)
         tokens = nodes.long() * (self.end + 1) + ahead.masked_fill(ahead < 0, self.end)
         rows = torch.arange(len(nodes), device=nodes.device)  # the paths that have not ended
@@ -60,8 +82,7 @@ class PathLSTM(nn.Module):
             scores.append(now.new_zeros(len(nodes)).index_copy(0, rows, now))
             goes_on = ahead[rows, step] >= 0
             rows, prefix = rows[goes_on], child[goes_on]
-        hops = (relations >= 0).sum(1)
-        return torch.stack(scores).gather(0, torch.stack([hops, hops - 1]))
+        return torch.stack(scores)
 
 
 def _cell(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:

@@ -62,11 +62,12 @@ class PolicyNetwork(nn.Module):
     def _first_layer(self, parts: list[tuple[Tensor, Tensor]]) -> Tensor:
         """Apply the first layer to the concatenated `table[rows]`, where row -1 is 0."""
         layer = cast(nn.Linear, self.body[0])
-        if self.training:
+        if self.training or layer.weight.device.type == "cuda":
             return layer(
                 torch.cat([table[rows] * (rows >= 0)[:, None] for table, rows in parts], 1)
             )
         # A beam's paths share most of their nodes, so each distinct one is projected only once.
+        # On a GPU, finding them would cost more than it saves.
         projected, places = [layer.bias[None]], [torch.zeros_like(parts[0][1])]
         for (table, rows), weight in zip(parts, layer.weight.chunk(len(parts), 1), strict=True):
             distinct, place = rows.unique(return_inverse=True)

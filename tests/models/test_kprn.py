@@ -55,7 +55,9 @@ def test_reasons_name_the_planted_taste_more_often_than_random_ones(models, shop
     assert share_naming_the_taste("kprn") > share_naming_the_taste("random") + 0.04 > 0.5
 
 
-def test_sharing_prefixes_equals_an_lstm_over_each_path():
+@pytest.mark.parametrize("way", [PathLSTM.shared, PathLSTM.padded])
+def test_either_way_of_reading_equals_an_lstm_over_each_path(way, monkeypatch):
+    monkeypatch.setattr(PathLSTM, "shared", way)
     graph = random_graph(1)
     paths = sample_paths(graph, *all_pairs(graph), 8)
     with seeded(0, graph.device):
