@@ -33,6 +33,7 @@ from kgxai.teachers.pgpr import PGPR, PGPRSettings
 from kgxai.teachers.profile import path_counts
 from kgxai.teachers.transe import TransE, TransESettings
 
+_CPU_THREADS = 2  # as for the other benchmarks
 _PAIRINGS = {
     "pgpr": ["kprn", "kprn-vanilla", "kprn-probed"],
     "cafe": ["kprn", "prince", "counter"],
@@ -141,6 +142,8 @@ def _agree(title: str, on_cpu: float | None, on_device: float | None) -> bool:
 
 def throughput(device: torch.device) -> bool:
     graph = power_law_graph(users=200_000, items=100_000, tags=50_000, degree=10)
+    print(f"{len(graph.csr.indices):,} directed edges; the CPU has {_CPU_THREADS} threads")
+    torch.set_num_threads(_CPU_THREADS)
     for title, unit, job in (
         ("Random walks", "steps", _walks),
         ("All paths from users", "paths", _enumeration),
@@ -152,7 +155,7 @@ def throughput(device: torch.device) -> bool:
         # A GPU needs larger batches to fill it.
         scale = 16 if device.type == "cuda" else 1
         jobs = {f"on {device.type}": job(graph.to(device), scale), "the CPU kernels": job(graph, 1)}
-        report(title, unit, rates(jobs, repeats=3))
+        report(title, unit, rates(jobs, repeats=5))
     return True
 
 
