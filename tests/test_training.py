@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from kgxai.core.runtime import seeded
+from kgxai.core.runtime import fixed_order, seeded
 from kgxai.core.training import TrainingSettings, train_loop
 from kgxai.errors import UsageError
 
@@ -41,3 +41,13 @@ def test_a_seeded_run_leaves_the_callers_random_state_alone():
     with seeded(1, torch.device("cpu")):
         torch.rand(3)
     assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_a_gpu_adds_in_a_fixed_order_until_the_outermost_block_ends():
+    gpu = torch.device("cuda")
+    with fixed_order(gpu):
+        with fixed_order(gpu):
+            pass
+        assert torch.are_deterministic_algorithms_enabled()
+    assert not torch.are_deterministic_algorithms_enabled()
+    assert torch.utils.deterministic.fill_uninitialized_memory

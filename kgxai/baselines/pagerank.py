@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from kgxai.core.runtime import fixed_order
 from kgxai.graphs import Graph, Relation
 from kgxai.graphs.messages import Links
 
@@ -28,8 +29,9 @@ class PageRank:
             parts += [(*ends, links.values), (*reversed(ends), links.values)]
         heads, tails, values = map(torch.cat, zip(*parts, strict=True))
         keys, edge = (heads << 32 | tails).unique(return_inverse=True)
-        heads, values = keys >> 32, torch.bincount(edge, values)
-        self.strengths = torch.bincount(heads, values, graph.num_nodes)
+        with fixed_order(graph.device):
+            heads, values = keys >> 32, values.new_zeros(len(keys)).index_add_(0, edge, values)
+            self.strengths = values.new_zeros(graph.num_nodes).index_add_(0, heads, values)
         shape = graph.num_nodes, graph.num_nodes
         self.steps = Links(heads, keys & 0xFFFFFFFF, values / self.strengths[heads], shape)
 

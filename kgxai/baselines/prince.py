@@ -21,6 +21,7 @@ from kgxai.core.dataset import in_history
 from kgxai.core.protocols import Recommender
 from kgxai.core.ranking import scores_of, user_batches
 from kgxai.core.reasons import AspectReasons, PathReasons, Reasons
+from kgxai.core.runtime import fixed_order
 from kgxai.graphs import ASPECT, DESCRIBED_BY, ITEM, MENTIONS, Graph, sample_paths
 from kgxai.graphs.csr import expand, offsets
 from kgxai.graphs.messages import Links
@@ -58,7 +59,8 @@ class _Prince:
         actions = self.pagerank.steps.degrees("head")[users].cumsum(0)
         sizes = (actions // _ACTIONS[users.device.type]).unique_consecutive(return_counts=True)[1]
         parts = zip(*(rows.split(sizes.tolist() or [0]) for rows in (users, items)), strict=True)
-        found = [self._explain(own, theirs, k) for own, theirs in parts]
+        with fixed_order(users.device):
+            found = [self._explain(own, theirs, k) for own, theirs in parts]
         return found[0].cat(found)
 
     def _explain(self, users: Tensor, items: Tensor, k: int) -> Any:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from kgxai.core.runtime import fixed_order
 from kgxai.graphs import ASPECT, ITEM, Graph, PathSet
 from kgxai.graphs.messages import Links
 from kgxai.graphs.ordering import top_columns
@@ -35,7 +36,8 @@ class _PerPair:
     ) -> Self:
         """Explain a few pairs at a time, given that each needs `width` aspects or paths."""
         size = max(1, _CELLS[users.device.type] // max(1, width))
-        return cls.cat(map(explain, users.split(size), items.split(size)))
+        with fixed_order(users.device):
+            return cls.cat(map(explain, users.split(size), items.split(size)))
 
     def __len__(self) -> int:
         return len(self._columns()[0])
@@ -129,7 +131,8 @@ class ItemReasons(NodeReasons):
         weights = weights.float().clamp(min=0)
         top = segment_top(weights, past.degrees("head"), k)  # -1 picks the padding
         nodes, best = pad(past.tails + graph.start[ITEM], (0, 1))[top], pad(weights, (0, 1))[top]
-        totals = weights.new_zeros(past.shape[0]).index_add_(0, past.heads, weights)
+        with fixed_order(weights.device):
+            totals = weights.new_zeros(past.shape[0]).index_add_(0, past.heads, weights)
         return cls(nodes.masked_fill(best == 0, -1), best, totals)
 
 

@@ -5,6 +5,7 @@ import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -43,18 +44,30 @@ def draw_seed() -> int:
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Make torch repeatable inside the block, and leave the caller's random state as it was."""
-    on_gpu = device.type == "cuda"
-    before = torch.are_deterministic_algorithms_enabled()
-    warned = torch.is_deterministic_algorithms_warn_only_enabled()
-    with torch.random.fork_rng([device] if on_gpu else []):
+    with torch.random.fork_rng([device] if device.type == "cuda" else []), fixed_order(device):
         torch.manual_seed(seed)
-        if on_gpu and not before:
-            torch.use_deterministic_algorithms(True, warn_only=True)
-        try:
-            yield
-        finally:
-            if on_gpu and not before:
-                torch.use_deterministic_algorithms(False, warn_only=warned)
+        yield
+
+
+@contextmanager
+def fixed_order(device: torch.device) -> Iterator[None]:
+    """Make a GPU add floats in a fixed order inside the block, so that ties fall the same way.
+
+    `index_add` and its kin otherwise use atomic additions, whose order changes from run to run.
+    """
+    if device.type != "cuda" or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    # `use_deterministic_algorithms` would do the same, and import torch's compiler as well.
+    torch.set_deterministic_debug_mode("warn")
+    # Filling each new tensor with NaN would add a kernel launch to most operations.
+    options: Any = torch.utils.deterministic
+    filled, options.fill_uninitialized_memory = options.fill_uninitialized_memory, False
+    try:
+        yield
+    finally:
+        torch.set_deterministic_debug_mode("default")
+        options.fill_uninitialized_memory = filled
 
 
 def release_memory() -> None:

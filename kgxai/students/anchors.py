@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from kgxai.core.aspects import TOP_RATING, attention, quality
 from kgxai.core.histories import training_histories
+from kgxai.core.runtime import fixed_order
 from kgxai.graphs import DESCRIBED_BY, MENTIONS, Graph
 from kgxai.graphs.messages import End, Links
 
@@ -58,7 +59,9 @@ class Anchors(nn.Module):
     @cached_property
     def _overall(self) -> Tensor:
         own = self._own
-        return torch.bincount(own.tails, own.values, own.shape[1]) / (TOP_RATING * own.shape[0])
+        with fixed_order(own.values.device):
+            totals = own.values.new_zeros(own.shape[1]).index_add_(0, own.tails, own.values)
+        return totals / (TOP_RATING * own.shape[0])
 
     @cached_property
     def _breadth(self) -> Tensor:

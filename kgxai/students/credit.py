@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from kgxai.core.runtime import fixed_order
 from kgxai.graphs import ITEM, Graph, PathSet
 from kgxai.graphs.csr import expand
 from kgxai.graphs.segments import segment_logsumexp, segment_max, segment_softmax
@@ -49,7 +50,8 @@ def node_groups(paths: PathSet) -> tuple[Tensor, Tensor]:
 
 def total_by(group: Tensor, values: Tensor) -> Tensor:
     """Give each path the sum of the values in its group."""
-    return torch.zeros_like(values).index_add_(0, group, values)[group]
+    with fixed_order(values.device):
+        return torch.zeros_like(values).index_add_(0, group, values)[group]
 
 
 def count_rivals(

@@ -19,6 +19,7 @@ from kgxai.core.histories import Cooccurrence, PastItemExplainer
 from kgxai.core.progress import log
 from kgxai.core.protocols import Recommender
 from kgxai.core.ranking import LOWEST, sample_users, scores_of, top_items, user_batches
+from kgxai.core.runtime import fixed_order
 from kgxai.core.settings import Settings, Width
 from kgxai.core.training import Training
 from kgxai.errors import UsageError
@@ -77,9 +78,10 @@ class Past(PastItemExplainer, nn.Module):
         row, gone = self._behind.removed(
             self.histories, users.repeat_interleave(masks), hidden.flatten(0, 1)
         )
-        sums = weights.new_zeros(len(users)).index_add_(0, past.heads, weights)[:, None]
-        lost = weights.new_zeros(len(users) * masks)
-        lost = lost.index_add_(0, row, weights[past.find(row // masks, gone)]).view(-1, masks)
+        with fixed_order(users.device):
+            sums = weights.new_zeros(len(users)).index_add_(0, past.heads, weights)[:, None]
+            lost = weights.new_zeros(len(users) * masks)
+            lost = lost.index_add_(0, row, weights[past.find(row // masks, gone)]).view(-1, masks)
         lengths = past.degrees("head")[:, None]
         left = lengths - torch.bincount(row, minlength=lost.numel()).view_as(lost)
         growth = (lengths.clamp(min=1) / left.clamp(min=1)) ** self.length_power

@@ -20,6 +20,7 @@ from kgxai.core.progress import track
 from kgxai.core.protocols import Recommender
 from kgxai.core.queries import ProbeSettings, Queries, best_items
 from kgxai.core.ranking import user_batches
+from kgxai.core.runtime import fixed_order
 from kgxai.core.settings import Width
 from kgxai.core.training import Training, TrainingSettings, train_loop
 from kgxai.errors import UsageError
@@ -90,7 +91,8 @@ class ProbedPast(PastItemExplainer, nn.Module):
         lengths, counts = past.degrees("head").float()[pair], student.both.counts
 
         def pooled(values: Tensor) -> Tensor:
-            return values.new_zeros(len(items)).index_add_(0, pair, values)[pair] / lengths
+            with fixed_order(items.device):
+                return values.new_zeros(len(items)).index_add_(0, pair, values)[pair] / lengths
 
         def spread(values: Tensor) -> Tensor:
             return pooled(values.square()).sqrt().clamp(min=1e-20)

@@ -22,7 +22,7 @@ from kgxai.core.masking import MaskedView
 from kgxai.core.protocols import Recommender, Tracer, Validation
 from kgxai.core.ranking import top_items, user_batches
 from kgxai.core.reasons import PathReasons
-from kgxai.core.runtime import draw_seed
+from kgxai.core.runtime import draw_seed, fixed_order
 from kgxai.core.settings import Width
 from kgxai.core.training import Training, TrainingSettings, train_loop
 from kgxai.graphs import ITEM, Graph, Mask, random_walks, sample_paths
@@ -118,7 +118,8 @@ class CAFE(nn.Module):
         found, log_p = self.search(trial, trial=True)
         values = torch.full(normalisers.shape, -torch.inf, device=users.device).flatten()
         cells = found.metapaths * len(users) + found.queries
-        values.scatter_reduce_(0, cells, log_p.clamp(min=_FLOOR), "mean", include_self=False)
+        with fixed_order(users.device):
+            values.scatter_reduce_(0, cells, log_p.clamp(min=_FLOOR), "mean", include_self=False)
         caps = self.counts[users].clamp(max=self.settings.cap)
         wanted = hand_out(values.view_as(normalisers).T, caps, self.settings.budget)
         return trial._replace(widths=self.layout.widths(wanted * self.settings.breadth))

@@ -10,6 +10,7 @@ from torch.nn.functional import embedding_bag
 from kgxai.core.folding import Folded
 from kgxai.core.histories import as_matrix
 from kgxai.core.protocols import Validation
+from kgxai.core.runtime import fixed_order
 from kgxai.core.settings import Settings
 from kgxai.core.training import EpochSettings, Training, run_epochs
 from kgxai.errors import UsageError
@@ -49,7 +50,8 @@ class EASE(Folded, nn.Module):
         masks = hidden.shape[1]
         row, past = self.removed(users.repeat_interleave(masks), hidden.flatten(0, 1))
         lost = self.weights[past, items[row // masks]]
-        return -lost.new_zeros(hidden.shape[:2].numel()).index_add_(0, row, lost).view(-1, masks)
+        with fixed_order(users.device):
+            return -lost.new_zeros(len(users) * masks).index_add_(0, row, lost).view(-1, masks)
 
     def fit(self, validation: Validation) -> Training:
         def solve() -> None:

@@ -127,7 +127,7 @@ def test_a_model_with_only_score_and_masked_changes_as_the_teacher_that_it_wraps
     plain = type(
         "Plain", (), {"score": lambda _, u: efm.score(u), "masked": lambda _, m: efm.masked(m)}
     )()
-    users, items = torch.tensor([4, 4, 9]), torch.tensor([1, 2, 3])
+    users, items = torch.tensor([[4, 4, 9], [1, 2, 3]], device=models.device)
     hidden = efm.explain(users, items, 2).interior
     found = models.teacher(plain).score_change(users, items, hidden)
     assert found.min() < 0

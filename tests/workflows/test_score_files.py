@@ -98,7 +98,8 @@ def test_a_stored_estimate_gives_the_list_that_the_repair_showed(explained, top,
 
 
 def test_an_estimate_with_an_idle_mask_keeps_the_files_own_scores(explained):
-    models, users = kgxai.Models(explained), torch.tensor([1, 3, 299])
+    models = kgxai.Models(explained)
+    users = torch.tensor([1, 3, 299], device=models.device)
     estimate = models.steerable(*models.names(None, None))
     idle = Mask(users, torch.full_like(users, ALL_ITEMS), torch.zeros_like(users))
     wanted = models.teacher("recs.csv").score(users)
