@@ -74,6 +74,7 @@ class Graph:
         self.csr = self._flatten()
         self.metapaths = tuple(metapaths)
         # One row per training mention: user, item, aspect (rows), sentiment, opinion, sentence.
+        # Where aspect nodes are concepts, `word` is the ID of the aspect that was mentioned.
         self.mentions = mentions
 
     def _heterograph(self, edges: Mapping[Relation, Edges]) -> "dgl.DGLGraph":

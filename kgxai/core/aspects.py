@@ -9,6 +9,22 @@ from kgxai.graphs.messages import Links
 # N: the top of the scale on which attention, quality and ratings lie.
 TOP_RATING = 5
 
+# Where aspect nodes are concepts: the column of `graph.mentions` with the original aspect's ID.
+WORD = "word"
+
+
+def members(graph: Graph) -> list[list[str]]:
+    """Return, by aspect row, the IDs of the original aspects that it stands for, commonest first.
+
+    Only those that a review mentions are listed. Any other node stands for itself.
+    """
+    found: list[list[str]] = [[] for _ in range(graph.num_aspects)]
+    if graph.mentions is not None and WORD in graph.mentions:
+        counts = graph.mentions.groupby([ASPECT, WORD]).size()
+        for row, word in counts.sort_values(ascending=False, kind="stable").index:
+            found[row].append(word)
+    return [words or [graph.ids[ASPECT].ids[row]] for row, words in enumerate(found)]
+
 
 def attention(graph: Graph) -> Links:
     """X_ua = 1 + (N - 1)·(2σ(t) - 1), where the user mentioned the aspect t > 0 times."""
