@@ -9,7 +9,7 @@ import json
 import os
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -76,6 +76,26 @@ class WordVectors:
     numbers: list[Tensor]
     reviews: list[Tensor]
     cut: int
+
+    def batches(self, size: int = 128) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield the numbers and the vectors of all occurrences, `size` reviews at a time."""
+        for start in range(0, len(self.reviews), size):
+            own = slice(start, start + size)
+            yield torch.cat(self.numbers[own]), torch.cat(self.reviews[own]).float()
+
+    def mean_by_word(self, measure: Callable[[Tensor], Tensor]) -> Tensor:
+        """Return [words, n]: each word's mean of `measure`, which maps [rows, d] to [rows, n]."""
+        total = None
+        for numbers, vectors in self.batches():
+            values = measure(vectors).cpu()
+            total = torch.zeros(len(self.words), values.shape[1]) if total is None else total
+            total.index_add_(0, numbers, values)
+        assert total is not None, "there are no reviews"
+        return total / torch.cat(self.numbers).bincount()[:, None]
+
+    def review_counts(self) -> Tensor:
+        """Return [words]: how many reviews have each."""
+        return torch.cat([numbers.unique() for numbers in self.numbers]).bincount()
 
 
 def word_vectors(encoder: Encoder, texts: Sequence[str], cache: Path) -> WordVectors:
