@@ -1,0 +1,115 @@
+"""NRT (Li et al. 2017): an MLP rates, and a GRU writes from the IDs and that rating."""
+
+from typing import ClassVar
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+from torch import Tensor, nn
+from torch.nn.functional import mse_loss, one_hot
+
+from kgxai.core.settings import Width
+from kgxai.core.training import Training
+from kgxai.text.corpus import Corpus
+from kgxai.text.models.base import (
+    Batch,
+    RatingModel,
+    TextSettings,
+    embedding_table,
+    fit_records,
+    validation_loss,
+    word_loss,
+)
+from kgxai.text.models.decoding import State, decode, write_in_batches
+from kgxai.text.models.parts import Depth, Dropout, PairEmbedding, SigmoidRater, linear, word_output
+from kgxai.text.words import Words
+
+LEVELS = 5
+
+
+class NRTSettings(TextSettings):
+    search: ClassVar = {
+        "l2": (3.0, 30.0),
+        "learning_rate": (2e-3, 1e-2),
+        "dropout": (0.4, 0.0),
+        "hidden": (256,),
+        "rating_layers": (2,),
+    }
+
+    dim: Width = Field(64, description="size of the embeddings of users, items and words")
+    hidden: Width = Field(128, description="size of the GRU's state")
+    rating_layers: Depth = Field(5, description="sigmoid layers of the rating network")
+    dropout: Dropout = Field(0.2, description="share of the GRU's inputs and outputs to drop")
+    l2: NonNegativeFloat = Field(10.0, description="L2 penalty on the embeddings of IDs")
+    learning_rate: PositiveFloat = Field(5e-3, description="Adam's step size")
+
+
+def rating_level(ratings: Tensor, scale: tuple[float, float]) -> Tensor:
+    """Return floor(clip(r, 1, 5)) - 1, once the scale is stretched to 1..5.
+
+    >>> rating_level(torch.tensor([0.2, 2.9, 4.99, 5.3]), (1, 5)).tolist()
+    [0, 1, 3, 4]
+    """
+    low, high = scale
+    return ((ratings - low) * ((LEVELS - 1) / (high - low or 1))).clamp(0, LEVELS - 1).long()
+
+
+class NRT(RatingModel):
+    """h_0 = tanh(W·[e_u ; e_v ; onehot(r̂)] + b), with the predicted rating in training too.
+
+    This is the form that later papers compare with: it decodes greedily and does not predict the
+    review's bag of words. The original's L2 penalty is kept on the IDs, and dropout is added,
+    because on small data the ratings are overfitted long before the sentences are learned.
+    """
+
+    def __init__(self, corpus: Corpus, settings: NRTSettings) -> None:
+        super().__init__(corpus)
+        corpus.require_sentences("nrt")
+        self.settings, dim = settings, settings.dim
+        self.pairs = PairEmbedding(corpus, dim)
+        self.rater = SigmoidRater(corpus, 2 * dim, dim, settings.rating_layers)
+        self.start = linear(2 * dim + LEVELS, settings.hidden)
+        self.words = embedding_table(len(corpus.vocabulary), dim)
+        self.gru = nn.GRU(dim, settings.hidden, batch_first=True)
+        self.dropout = nn.Dropout(settings.dropout)
+        self.output = word_output(corpus, settings.hidden)
+
+    def rate(self, users: Tensor, items: Tensor) -> Tensor:
+        return self.rater(self.pairs(users, items))
+
+    def write(self, users: Tensor, items: Tensor) -> list[Words]:
+        def step(last: Tensor, state: State) -> tuple[Tensor, State]:
+            hidden = self.gru(self.words(last)[:, None], state[0][None])[1][0]
+            return self.output(hidden), [hidden]
+
+        def tokens(users: Tensor, items: Tensor) -> Tensor:
+            return decode(step, [self._first_state(users, items)])
+
+        return write_in_batches(self.corpus.vocabulary, tokens, users, items)
+
+    def nll(self, batch: Batch) -> Tensor:
+        first = self._first_state(batch.users, batch.items)
+        states, _ = self.gru(self.dropout(self.words(batch.tokens[:, :-1])), first[None])
+        return word_loss(self.output, self.dropout(states), batch.tokens[:, 1:])
+
+    def fit(self) -> Training:
+        train, valid = (Batch.of(r, self.corpus) for r in (self.corpus.train, self.corpus.valid))
+
+        def loss(batch: Batch) -> Tensor:
+            total = mse_loss(self.rate(batch.users, batch.items), batch.ratings)
+            total = total + self.settings.l2 * self.pairs.penalty()
+            return total + self.nll(written) if len((written := batch.written()).rows) else total
+
+        return fit_records(
+            "nrt",
+            self,
+            self.settings,
+            train,
+            loss,
+            lambda: validation_loss(valid, self.nll, self.rate),
+        )
+
+    def _first_state(self, users: Tensor, items: Tensor) -> Tensor:
+        pairs = self.pairs(users, items)
+        with torch.no_grad():
+            level = one_hot(rating_level(self.rater(pairs), self.corpus.scale), LEVELS)
+        return self.start(torch.cat([pairs, level], 1)).tanh()

@@ -1,0 +1,114 @@
+"""Layers that several baselines share, each set up to learn within a few hundred steps."""
+
+import math
+from dataclasses import replace
+from itertools import pairwise
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from kgxai.core.training import Training
+from kgxai.errors import UsageError
+from kgxai.text.corpus import PAD, Corpus
+from kgxai.text.models.base import embedding_table, output_layer
+
+Dropout = Annotated[float, Field(ge=0, lt=1)]
+Depth = Annotated[int, Field(gt=0, le=16)]
+
+
+class PairEmbedding(nn.Module):
+    """From users and items to [pairs, 2·dim]: [e_u ; e_v]."""
+
+    def __init__(self, corpus: Corpus, dim: int) -> None:
+        super().__init__()
+        self.users = embedding_table(corpus.graph.num_users, dim)
+        self.items = embedding_table(corpus.graph.num_items, dim)
+        self._records = len(corpus.train)
+
+    def forward(self, users: Tensor, items: Tensor) -> Tensor:
+        return torch.cat([self.users(users), self.items(items)], 1)
+
+    def penalty(self) -> Tensor:
+        """Return ‖U‖² + ‖V‖² per training record, so that one weight suits data of any size."""
+        return (self.users.weight.square().sum() + self.items.weight.square().sum()) / self._records
+
+
+class RatingOutput(nn.Linear):
+    """A linear output in units of the training ratings' deviation, which starts at their mean."""
+
+    def __init__(self, corpus: Corpus, inputs: int) -> None:
+        super().__init__(inputs, 1)
+        nn.init.zeros_(self.bias)
+        self.mean, self.spread = corpus.train.ratings.mean().item(), rating_spread(corpus)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return self.mean + self.spread * super().forward(hidden)[:, 0]
+
+
+class SigmoidRater(nn.Module):
+    """Sigmoid layers and a linear output, as in NRT, NETE and PEPLER.
+
+    A layer hands on 4·sig(x) - 2. The next layer could absorb both constants, so the functions are
+    the same; but a stack of plain sigmoids starts out constant, and this one has slope 1 at 0.
+    """
+
+    def __init__(self, corpus: Corpus, inputs: int, hidden: int, layers: int) -> None:
+        super().__init__()
+        sizes = pairwise([inputs, *[hidden] * layers])
+        self.layers = nn.ModuleList(linear(*size) for size in sizes)
+        self.output = RatingOutput(corpus, hidden)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        for layer in self.layers:
+            hidden = 4 * layer(hidden).sigmoid() - 2
+        return self.output(hidden)
+
+
+def rating_spread(corpus: Corpus) -> float:
+    return corpus.train.ratings.std(correction=0).item() or 1.0
+
+
+def linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs, bias)
+    nn.init.xavier_uniform_(layer.weight)
+    if bias:
+        nn.init.zeros_(layer.bias)
+    return layer
+
+
+def word_output(corpus: Corpus, dim: int) -> nn.Linear:
+    """Return a softmax layer that starts at the frequencies of the training words."""
+    vocabulary = corpus.vocabulary
+    targets = vocabulary.encode(corpus.train.sentences)[:, 1:]
+    counts = targets[targets != PAD].bincount(minlength=len(vocabulary)) + 0.5
+    layer = output_layer(dim, len(vocabulary))
+    layer.bias.data = (counts / counts.sum()).log()
+    return layer
+
+
+def take_step(name: str, optimiser: torch.optim.Optimizer, clip: float) -> None:
+    """For a model whose step sizes `train_loop` cannot give: clip, step, and clear gradients."""
+    weights = [weight for group in optimiser.param_groups for weight in group["params"]]
+    if not nn.utils.clip_grad_norm_(weights, clip).isfinite():
+        raise UsageError(f"training {name} diverged; set a lower learning_rate")
+    optimiser.step()
+    optimiser.zero_grad()
+
+
+def whole(stages: list[Training]) -> Training:
+    """Report stages as one training, which has the last one's score."""
+    epochs, last = sum(stage.epochs for stage in stages), stages[-1]
+    return replace(
+        last,
+        best_epoch=epochs - last.epochs + last.best_epoch,
+        epochs=epochs,
+        seconds=sum(stage.seconds for stage in stages),
+    )
+
+
+def scored(training: Training, loss: float) -> Training:
+    """Give a training the finished model's validation NLL + MSE, which is NaN if there is none."""
+    best = None if math.isnan(loss) else -loss
+    return replace(training, metric="validation -(NLL + MSE)", best=best)
