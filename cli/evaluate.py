@@ -7,6 +7,7 @@ from kgxai.cli.output import figure, print_json, print_table, say
 
 if TYPE_CHECKING:
     from kgxai.workflows.evaluate import Evaluation, ExplainerScores, TeacherScores, Unprobed
+    from kgxai.workflows.text.evaluate import TextScores
 
 _REMOVAL = ("pos", "cdcg", "deletion", "insertion")
 _KNOWN_AS = {"similar": "item similarity", "occlusion": "leave-one-out"}
@@ -30,12 +31,22 @@ _KNOWN_AS = {"similar": "item similarity", "occlusion": "leave-one-out"}
     help="Users for whom a student ranks every item.  [default: 200 to 5000, by kind]",
 )
 @click.option("--with-feedback", is_flag=True, help="Also rate the teacher under stored dislikes.")
+@click.option(
+    "--judge",
+    is_flag=True,
+    help="Add Entail and Consistency, which download two pretrained models.",
+)
+@options.settings
 @options.seed
 @options.device
 @options.workspace
 @options.as_json
 def evaluate(as_json: bool, **arguments: Any) -> None:
-    """Measure how true the reasons are, beside references that need no learning."""
+    """Measure how true the reasons are, beside references that need no learning.
+
+    For a text model, measure its ratings and sentences. With --judge, --set nli=NAME and
+    --set sentiment=NAME name other judges.
+    """
     import kgxai
 
     (print_json if as_json else show_evaluation)(kgxai.evaluate(**arguments))
@@ -44,6 +55,8 @@ def evaluate(as_json: bool, **arguments: Any) -> None:
 def show_evaluation(result: "Evaluation") -> None:
     teacher, top = result.teacher, result.top
     part = result.split if teacher.hr is not None else "nothing held out"
+    if result.text:
+        _show_text(teacher.name, result.text, result.split)
     say(f"How well {teacher.name} recommends ({result.users:,} users, {part}):", bold=True)
     rankers = {row.name: row for row in (teacher, result.with_feedback, result.popularity) if row}
     print_table(
@@ -56,22 +69,60 @@ def show_evaluation(result: "Evaluation") -> None:
             ["chance", figure(result.chance.hr), figure(result.chance.ndcg), "n/a"],
         ],
     )
-    _show_reasons(result)
-    _show_masking(result)
-    _show_removal(result)
-    _show_unprobed(result)
-    _show_rankings(result)
+    if result.explainers:
+        _show_reasons(result)
+        _show_masking(result)
+        _show_removal(result)
+        _show_unprobed(result)
+        _show_rankings(result)
     say()
     say("± gives a 95% interval. n/a: not defined for this teacher and explainer.")
-    if not result.maskable:
+    if not result.explainers:
+        say(f"To measure an explainer of {teacher.name}'s ranking, name it with --by.")
+    elif not result.maskable:
         say(f"{teacher.name} only gives scores, so AAO, nGLD and APC are unavailable.")
     elif teacher.coverage is None:
         say(f"{teacher.name} has no reasons of its own, so AAO and nGLD are unavailable.")
     if result.findings:
         say()
-        say("Take note (paired t-tests by user, at 0.05):", bold=True)
+        tested = "rankings by paired t-tests" if result.text else "paired t-tests by user"
+        say(f"Take note ({tested}, at 0.05):", bold=True)
     for finding in result.findings:
         say(f"- {finding}")
+
+
+def _show_text(name: str, text: "TextScores", split: str) -> None:
+    from kgxai.workflows.registry import entry_of
+    from kgxai.workflows.text.evaluate import TEXT_METRICS
+
+    counts = f"{text.records:,} records, {text.sentences:,} with a sentence, {split}"
+    say(f"How well {name} rates and writes ({counts}):", bold=True)
+    columns = {name: text} | {f"{n} (floor)": row for n, row in text.floors.items() if n != name}
+    print_table(
+        ["", *columns],
+        [
+            [title, *(figure(getattr(column, metric), style) for column in columns.values())]
+            for metric, (title, style) in TEXT_METRICS.items()
+        ],
+    )
+    say("Lower is better for RMSE and MAE. USR: the share of sentences that differ. FCR: the share")
+    say(f"of the {text.features:,} features that is named. FMR: how often the record's own is.")
+    for why, count in text.skipped.items():
+        say(f"Skipped: {count:,} rows that {why}.")
+    if judges := text.judges:
+        say(f"Entail is by {judges['nli']}, with the {judges['premise']} as premise.")
+        say(f"Consistency is by {judges['sentiment']}.")
+    elif entry_of(name).writes:
+        say("For Entail and Consistency add --judge, which downloads two pretrained models.")
+    say()
+    if text.examples:
+        say("A random few of its sentences:", bold=True)
+        for example in text.examples:
+            say(f"{example.user} on {example.item}")
+            rating = "" if example.predicted is None else f" ({example.predicted:.1f})"
+            say(f"  generated{rating}: {example.generated}")
+            say(f"  reference ({example.rating:.1f}): {example.reference}")
+        say()
 
 
 def _show_reasons(result: "Evaluation") -> None:

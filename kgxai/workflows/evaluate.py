@@ -1,7 +1,8 @@
 """`kgxai evaluate`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from typing import Any
 
 from kgxai.core.dataset import Split
 from kgxai.errors import unknown
@@ -9,9 +10,10 @@ from kgxai.workflows.feedback.steering import Steering
 from kgxai.workflows.feedback.store import FeedbackStore
 from kgxai.workflows.figures import Figures
 from kgxai.workflows.lookup import check_positive
-from kgxai.workflows.measure import CHANCE, WITH_FEEDBACK, measure, unprobed
+from kgxai.workflows.measure import CHANCE, WITH_FEEDBACK, measure, measure_accuracy, unprobed
 from kgxai.workflows.models import Models, Teacher, WorkspacePath
-from kgxai.workflows.registry import DEFAULT_WORKSPACE, PROBED, Kind, check_name
+from kgxai.workflows.registry import CEILINGS, DEFAULT_WORKSPACE, PROBED, Kind, check_name, entry_of
+from kgxai.workflows.text.evaluate import TextScores, evaluate_text, judge_settings, text_findings
 
 Intervals = dict[str, tuple[float, float]]
 
@@ -91,7 +93,10 @@ class ExplainerScores(Metrics):
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`kind` is the kind of the references' reasons. `findings` are sentences."""
+    """`kind` is the kind of the references' reasons. `findings` are sentences.
+
+    `text` rates a text model's ratings and sentences, and is None for any other teacher.
+    """
 
     split: Split
     top: int
@@ -101,6 +106,7 @@ class Evaluation:
     ranked_users: int
     cases: int
     teacher: TeacherScores
+    text: TextScores | None
     with_feedback: TeacherScores | None
     popularity: TeacherScores
     chance: TeacherScores
@@ -117,6 +123,8 @@ def evaluate(
     users: int | None = None,
     ranked_users: int | None = None,
     with_feedback: bool = False,
+    judge: bool = False,
+    settings: Mapping[str, object] | None = None,
     workspace: WorkspacePath = DEFAULT_WORKSPACE,
     seed: int = 0,
     device: str = "auto",
@@ -126,6 +134,9 @@ def evaluate(
     `users` samples the users with held-out items. The metrics that need a student's own ranking
     use at most `ranked_users` of them: by default 200 for paths, 1,000 for past items and 5,000 for
     aspects. Stored dislikes change no figure; `with_feedback` adds the accuracy under them.
+
+    A text model's ratings and sentences are measured too, and no explainer runs unless `by` names
+    one. `judge` adds Entail and Consistency, by the pretrained models that `settings` may name.
     """
     check_positive(top=top, users=users, ranked_users=ranked_users)
     if split not in ("valid", "test"):
@@ -136,16 +147,15 @@ def evaluate(
     steering = (
         Steering(models.dataset, FeedbackStore(models.workspace).read()) if with_feedback else None
     )
-    found = measure(
-        models,
-        teacher,
-        asked or [default],
-        top=top,
-        split=split,
-        users=users,
-        ranked_users=ranked_users,
-        steering=steering,
-    )
+    judging, text = judge_settings(teacher, judge, settings), None
+    if entry_of(teacher).text:
+        models.check(teacher, *(name for name in asked if name not in CEILINGS))
+        text = evaluate_text(models, teacher, split, users, judging)
+    common: dict[str, Any] = {"top": top, "split": split, "users": users, "steering": steering}
+    if text and not asked:
+        found = measure_accuracy(models, teacher, **common)
+    else:
+        found = measure(models, teacher, asked or [default], ranked_users=ranked_users, **common)
     figures = Figures(found.table)
     records = {n: models.obtain(n, teacher).record for n in found.explainers if n.endswith(PROBED)}
     queries = {name: record.training.queries for name, record in records.items() if record}
@@ -158,6 +168,7 @@ def evaluate(
         ranked_users=found.ranked_users,
         cases=len(found.cases.items),
         teacher=_ranker(figures, teacher),
+        text=text,
         with_feedback=_ranker(figures, WITH_FEEDBACK) if with_feedback else None,
         popularity=_ranker(figures, "popularity"),
         chance=_ranker(figures, CHANCE),
@@ -165,7 +176,10 @@ def evaluate(
             name: _explainer(figures, name, found.explainers, queries.get(name))
             for name in found.explainers
         },
-        findings=figures.findings(teacher, found.explainers),
+        findings=[
+            *(text_findings(teacher, text, split) if text else ()),
+            *figures.findings(teacher, found.explainers),
+        ],
     )
 
 

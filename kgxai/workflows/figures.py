@@ -85,7 +85,10 @@ class Figures:
                 f"The HR and nDCG of {teacher} hold only if it was made without the held-out rows, "
                 "which kgxai cannot check. Made with them, it has learnt them or leaves them out."
             )
-        if self.unbeaten(teacher, "ndcg", [CHANCE]):
+        if entry_of(teacher).text:  # which is trained for ratings or words, and not for ranking
+            if rivals := self.unbeaten(teacher, "ndcg", [CHANCE, "popularity"]):
+                yield f"{teacher} is not trained to rank, and does so no better than {rivals[0]}."
+        elif self.unbeaten(teacher, "ndcg", [CHANCE]):
             yield f"{teacher} ranks no better than chance, so its reasons say little about taste."
         elif self.unbeaten(teacher, "ndcg", ["popularity"]):
             yield f"{teacher} ranks no better than popularity."

@@ -95,6 +95,25 @@ def measure(
     return Measurements(kind, names, len(everyone), len(ranked), run.table(), run.cases())
 
 
+def measure_accuracy(
+    models: Models,
+    teacher: str,
+    *,
+    top: int = 20,
+    split: Split = "test",
+    users: int | None = None,
+    steering: Steering | None = None,
+) -> Measurements:
+    """Measure the teacher's ranking alone, with no explainer and no reference."""
+    everyone = sample_users(evaluated_users(models.dataset, split), users, models.seed)
+    run = _Run(models, teacher, {}, split, top)
+    for batch in user_batches(models.graph, everyone, "ranking"):
+        run.add(batch, torch.zeros_like(batch, dtype=torch.bool))
+        if steering:
+            run.add_steered(batch, steering)
+    return Measurements(shared_kind(teacher, []), [], len(everyone), 0, run.table(), run.cases())
+
+
 def _scored(models: Models, teacher: str, users: Tensor, split: Split) -> Tensor:
     """Return the users to whom the teacher recommends anything."""
     model, dataset = models.teacher(teacher), models.dataset

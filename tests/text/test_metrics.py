@@ -1,5 +1,4 @@
 import pytest
-from pytest import approx
 
 from kgxai.metrics.text import bleu, consistency, entail, fcr, fmr, mae, rmse, usr
 from kgxai.text.words import words
@@ -16,9 +15,9 @@ OUTPUTS = [words(text) for text in ("the sound is great", "the strap is very goo
 
 
 def test_bleu_is_over_the_corpus_with_the_brevity_penalty():
-    assert bleu(OUTPUTS, REFERENCES, 1) == approx(50.555922)
-    assert bleu(OUTPUTS, REFERENCES, 4) == approx(51.052152)
-    assert bleu(REFERENCES, REFERENCES, 4) == approx(100)
+    assert bleu(OUTPUTS, REFERENCES, 1) == pytest.approx(50.555922)
+    assert bleu(OUTPUTS, REFERENCES, 4) == pytest.approx(51.052152)
+    assert bleu(REFERENCES, REFERENCES, 4) == pytest.approx(100)
 
 
 def test_bleu_is_not_smoothed():
@@ -27,8 +26,8 @@ def test_bleu_is_not_smoothed():
 
 
 def test_ratings_are_clipped_before_their_error_is_taken():
-    assert rmse([5.5, 4, 1.5], [5, 3, 1], (1, 5)) == approx(0.645497)
-    assert mae([5.5, 4, 1.5], [5, 3, 1], (1, 5)) == approx(0.5)
+    assert rmse([5.5, 4, 1.5], [5, 3, 1], (1, 5)) == pytest.approx(0.645497)
+    assert mae([5.5, 4, 1.5], [5, 3, 1], (1, 5)) == pytest.approx(0.5)
 
 
 def test_a_repeated_sentence_lowers_usr():
@@ -38,13 +37,13 @@ def test_a_repeated_sentence_lowers_usr():
 
 def test_fcr_counts_any_feature_and_fmr_only_the_records_own():
     assert fcr(OUTPUTS, {"sound", "strap", "price", "tune"}) == 0.75
-    assert fmr(OUTPUTS, [("sound",), ("strap",), ("tune",)]) == approx(2 / 3)
+    assert fmr(OUTPUTS, [("sound",), ("strap",), ("tune",)]) == pytest.approx(2 / 3)
     assert fmr(OUTPUTS, [("tune", "sound"), (), ("pri",)]) == 0.5
 
 
 def test_entail_and_consistency():
     assert entail(["entailment", "neutral", "contradiction", "entailment"]) == 0.5
-    assert consistency([5, 4, 2, 1], [4.5, 4.5, 2, 3]) == approx(0.819892)
+    assert consistency([5, 4, 2, 1], [4.5, 4.5, 2, 3]) == pytest.approx(0.819892)
 
 
 def test_what_is_undefined_is_none():
