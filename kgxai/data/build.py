@@ -102,23 +102,34 @@ def build_dataset(
 def _assemble(
     ids: dict[str, Vocabulary], pairs: Pairs, mentions: pd.DataFrame, triples: pd.DataFrame
 ) -> Graph:
-    def edges(relation: Relation, heads: pd.Series, tails: pd.Series, data: pd.DataFrame) -> Edges:
-        values = {name: torch.tensor(data[name].to_numpy("float32")) for name in data}
-        return Edges(ids[relation.head].find(heads), ids[relation.tail].find(tails), values)
-
-    found = {INTERACT: _interactions(ids, pairs)}
-    for key, rows in triples.groupby(["head_type", "relation", "tail_type"]):
-        found[Relation(*key)] = edges(Relation(*key), rows["head"], rows["tail"], rows[[]])
+    found = {INTERACT: _interactions(ids, pairs)} | triple_edges(ids, triples)
     if not len(mentions):
         return Graph(ids.values(), found)
+    numbered = {kind: ids[kind].find(mentions[kind]).numpy() for kind in (USER, ITEM, ASPECT)}
+    mentions = mentions.assign(**numbered)
+    return Graph(ids.values(), found | mention_edges(mentions), mentions=mentions)
+
+
+def triple_edges(ids: dict[str, Vocabulary], triples: pd.DataFrame) -> dict[Relation, Edges]:
+    found = {}
+    for key, rows in triples.groupby(["head_type", "relation", "tail_type"]):
+        relation = Relation(*key)
+        heads, tails = ids[relation.head].find(rows["head"]), ids[relation.tail].find(rows["tail"])
+        found[relation] = Edges(heads, tails)
+    return found
+
+
+def mention_edges(mentions: pd.DataFrame) -> dict[Relation, Edges]:
+    """Sum the rows of `Graph.mentions` for each user and aspect, and for each item and aspect."""
+    found = {}
     for relation in (MENTIONS, DESCRIBED_BY):
         sums = mentions.groupby([relation.head, ASPECT], as_index=False).agg(
             count=("sentiment", "size"), sentiment=("sentiment", "sum")
         )
-        data = sums[["count", "sentiment"]]
-        found[relation] = edges(relation, sums[relation.head], sums[ASPECT], data)
-    numbered = {kind: ids[kind].find(mentions[kind]).numpy() for kind in (USER, ITEM, ASPECT)}
-    return Graph(ids.values(), found, mentions=mentions.assign(**numbered))
+        heads, tails = (torch.tensor(sums[kind].to_numpy()) for kind in (relation.head, ASPECT))
+        data = {n: torch.tensor(sums[n].to_numpy("float32")) for n in ("count", "sentiment")}
+        found[relation] = Edges(heads, tails, data)
+    return found
 
 
 def _interactions(ids: dict[str, Vocabulary], pairs: Pairs) -> Edges:

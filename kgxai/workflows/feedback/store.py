@@ -1,6 +1,10 @@
-"""The table of dislikes. It holds people's IDs, so it outlives any graph and any model."""
+"""The table of dislikes. It holds people's IDs, so it outlives any graph and any model.
 
-from collections.abc import Collection, Sequence
+A masked concept is stored as the aspects that it stood for, and these are read as the nodes that
+stand for them now. So a dislike also outlives the renaming, splitting and merging of concepts.
+"""
+
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
@@ -11,6 +15,7 @@ import pyarrow.parquet as pq
 from kgxai.errors import WorkspaceError
 from kgxai.graphs import Node
 from kgxai.workflows.formats import digest
+from kgxai.workflows.text.joined import GraphFiles
 from kgxai.workflows.workspace import Workspace
 
 Scope = Literal["item", "user"]
@@ -60,10 +65,24 @@ class FeedbackStore:
     def read(self, user: str | None = None) -> list[Dislike]:
         """Return the dislikes of one user or of all, oldest first."""
         table = self._table()
-        return _dislikes(table if user is None else table.filter(pc.field("user") == user))
+        found = _dislikes(table if user is None else table.filter(pc.field("user") == user))
+        if found and (grouping := GraphFiles(self._workspace.path).grouping()):
+            return _reworded(found, grouping.nodes_for)
+        return found
 
     def add(self, dislikes: Sequence[Dislike]) -> list[Dislike]:
         """Store, in one step, those whose user and item no other command has stored meanwhile."""
+        with self._workspace.writing():
+            if grouping := GraphFiles(self._workspace.path).grouping():
+                stored = self._append(_reworded(dislikes, grouping.aspects_of))
+                return _reworded(stored, grouping.nodes_for)
+            return self._append(dislikes)
+
+    def copy_from(self, other: "FeedbackStore") -> list[Dislike]:
+        """Add another workspace's dislikes, but for those whose user and item are stored here."""
+        return self._append(_dislikes(other._table()))
+
+    def _append(self, dislikes: Sequence[Dislike]) -> list[Dislike]:
         with self._workspace.writing():
             table = self._table()
             taken = set(zip(table["user"].to_pylist(), table["item"].to_pylist(), strict=True))
@@ -110,3 +129,9 @@ def _dislikes(table: pa.Table) -> list[Dislike]:
         Dislike(**row | {"masked_nodes": [Node(**node) for node in row["masked_nodes"]]})
         for row in table.to_pylist()
     ]
+
+
+def _reworded(
+    dislikes: Sequence[Dislike], change: Callable[[Sequence[Node]], list[Node]]
+) -> list[Dislike]:
+    return [replace(dislike, masked_nodes=change(dislike.masked_nodes)) for dislike in dislikes]
