@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from kgxai.cli.build_graph import build_graph
+from kgxai.cli.concepts import concepts
 from kgxai.cli.data import data
 from kgxai.cli.demo import demo
 from kgxai.cli.distill import distill
@@ -63,6 +64,7 @@ _HANDLER = _Stderr()
         demo,
         data,
         build_graph,
+        concepts,
         train,
         distill,
         recommend,

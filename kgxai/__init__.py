@@ -20,12 +20,14 @@ if TYPE_CHECKING:
     from kgxai.workflows.recommend import recommend, recommend_all
     from kgxai.workflows.repair.pair import Repairer, scrutinize_pair
     from kgxai.workflows.scrutinize import scrutinize
+    from kgxai.workflows.text.concepts import concepts
     from kgxai.workflows.train import distill, train
 
 _MODULES = {
     "Models": "models",
     "Repairer": "repair.pair",
     "build_graph": "build",
+    "concepts": "text.concepts",
     "demo": "demo",
     "distill": "train",
     "evaluate": "evaluate",
@@ -48,6 +50,7 @@ __all__ = [
     "Models",
     "Repairer",
     "build_graph",
+    "concepts",
     "demo",
     "distill",
     "evaluate",

@@ -4,6 +4,8 @@
     graphs/<hash>/                        a graph and its held-out rows; never changed in place
     models/<fingerprint>/<name>.safetensors
     feedback.parquet                      dislikes, by people's IDs; no rebuild touches it
+    concepts/<hash of reviews>.csv        concepts, which people may edit; no rebuild touches them
+    vectors/                              a language model's vectors; made again if deleted
     experiments/<name>/                   an experiment's own workspaces, results and tables
     .kgxai/                               locks, and files on their way in
 

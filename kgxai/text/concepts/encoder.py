@@ -48,6 +48,7 @@ class Encoder:
         limits = self._tokeniser.model_max_length, getattr(config, "max_position_embeddings", 0)
         self.most_pieces = min(MOST_PIECES, *(limit for limit in limits if limit > 0))
         self._inputs = self._model.get_input_embeddings().weight.detach().clone()
+        self.width: int = config.hidden_size
         self._model.to(device, quick_dtype(device))
 
     def _hashed(self) -> str:

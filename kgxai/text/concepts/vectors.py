@@ -18,7 +18,7 @@ import numpy as np
 import torch
 from filelock import FileLock
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from kgxai.core.progress import log, track
@@ -104,7 +104,10 @@ def word_vectors(encoder: Encoder, texts: Sequence[str], cache: Path) -> WordVec
     reviews: list[Tensor] = []
     cut = 0
     for shard in _shards(encoder, texts, cache, ("words", "reviews")):
-        words, lengths = shard["words"].numpy().tobytes().decode().split(), shard["lengths"].tolist()
+        words, lengths = (
+            shard["words"].numpy().tobytes().decode().split(),
+            shard["lengths"].tolist(),
+        )
         found = [places.setdefault(word, len(places)) for word in words]
         numbers += torch.tensor(found, dtype=torch.long).split(lengths)
         reviews += shard["vectors"].split(lengths)
@@ -154,10 +157,7 @@ def _make(encoder: Encoder, texts: Sequence[str], files: dict[str, Path]) -> dic
     for kind, file in files.items():
         # The caller holds the lock, so one staging name serves all.
         staged = file.with_name("incoming")
-        try:
-            save_file({**parts[kind], "checksum": _checksum(parts[kind])}, staged)
-        except SafetensorError as error:  # such as a full disk
-            raise OSError(None, str(error), str(file.parent)) from None
+        staged.write_bytes(save({**parts[kind], "checksum": _checksum(parts[kind])}))
         os.replace(staged, file)
     return load_file(next(iter(files.values())))
 

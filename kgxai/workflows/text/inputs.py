@@ -4,13 +4,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from kgxai.core.dataset import Dataset
+from kgxai.core.progress import log
 from kgxai.core.settings import Settings
+from kgxai.text.concepts.encoder import Encoder
+from kgxai.text.concepts.mining import ConceptSettings, mine_concepts
 from kgxai.text.concepts.table import Concepts
+from kgxai.text.concepts.vectors import review_vectors, usable
 from kgxai.text.corpus import Corpus
+from kgxai.text.pretrained import MissingModel
+from kgxai.text.records import records_of
 from kgxai.workflows.registry import entry_of
+from kgxai.workflows.text.concept_store import Origin, StoredTable
 from kgxai.workflows.workspace import Workspace
 
 
@@ -28,8 +36,41 @@ class TextInputs:
     def concepts(self) -> Concepts:
         """Return the workspace's table. If it has none, mine one with the default settings."""
         if self._concepts is None:
-            raise NotImplementedError
+            stored = self.stored_table()
+            if not stored.file.exists():
+                with self.workspace.training("concepts"):
+                    if not stored.file.exists():  # another process may have mined it meanwhile
+                        self._mine_on_demand(stored)
+            self._concepts = stored.read()[0]
         return self._concepts
+
+    def stored_table(self) -> StoredTable:
+        """The table is named after its reviews, as one of others may hold what is now held out."""
+        rated = len(records_of(self.dataset, "train")) > 0
+        name = self.corpus.reviews_fingerprint if rated else "unrated"
+        return StoredTable(self.workspace, self.workspace.path / "concepts" / f"{name}.csv")
+
+    def mine_into(self, stored: StoredTable, settings: ConceptSettings, seed: int) -> list[str]:
+        """Mine and store a table, and return notes on the one that it replaced."""
+        concepts, reading = mine_concepts(self.corpus, settings, seed, self.cache)
+        origin = Origin(
+            settings=settings.model_dump(mode="json"),
+            seed=seed,
+            device=self.dataset.graph.device.type,
+            reading=reading,
+        )
+        return stored.write(concepts, origin)
+
+    def _mine_on_demand(self, stored: StoredTable) -> None:
+        log.info("Mining concepts into %s.", stored.file)
+        for note in stored.left_behind():
+            log.info("Note: %s.", note)
+        try:
+            self.mine_into(stored, ConceptSettings(), seed=0)
+        except MissingModel as error:
+            option = "--set encoder=FOLDER"
+            fix = f"run `kgxai concepts {option}` first"
+            raise MissingModel(str(error).replace(f"add {option}", fix)) from error
 
     def use_concepts(self, concepts: Concepts) -> None:
         """Build models on these concepts in place of the workspace's table."""
@@ -40,7 +81,12 @@ class TextInputs:
 
         The row is 0 where a record has no usable review.
         """
-        raise NotImplementedError
+        device, sample = self.dataset.graph.device, usable(self.corpus.reviews)
+        model = Encoder(encoder, device)
+        found = torch.zeros(len(self.corpus.reviews), model.width)
+        if sample.rows:
+            found[sample.rows] = review_vectors(model, sample.texts, self.cache)
+        return found.to(device)
 
     def extras(self, name: str, settings: Settings | None) -> list[Any]:
         """Return what a model's constructor takes after its settings and prerequisites."""
