@@ -47,7 +47,6 @@ class Encoder:
         self.name, self._device, self.fingerprint = name, device, self._hashed()
         limits = self._tokeniser.model_max_length, getattr(config, "max_position_embeddings", 0)
         self.most_pieces = min(MOST_PIECES, *(limit for limit in limits if limit > 0))
-        self._inputs = self._model.get_input_embeddings().weight.detach().clone()
         self.width: int = config.hidden_size
         self._model.to(device, quick_dtype(device))
 
@@ -61,13 +60,6 @@ class Encoder:
         for _, weights in sorted(self._model.state_dict().items()):
             digest.update(weights.contiguous().numpy())
         return digest.hexdigest()[:16]
-
-    def embed(self, words: Sequence[str]) -> Tensor:
-        """Return [words, d]: the mean input embedding of each word's pieces, with no context."""
-        # With the space, byte-level tokenisers give the pieces that a word has inside a sentence.
-        pieces = self._tokeniser([f" {word}" for word in words], add_special_tokens=False)
-        means = [self._inputs[numbers].mean(0) for numbers in pieces["input_ids"]]
-        return torch.stack(means).nan_to_num()
 
     @torch.no_grad()
     def encode(self, texts: Sequence[str]) -> list[Encoded]:

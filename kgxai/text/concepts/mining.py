@@ -41,6 +41,9 @@ class ConceptSettings(ChatSettings):
     concepts: NonNegativeInt = Field(
         0, description="about how many clusters; 0 adapts it to the number of words"
     )
+    likeness: float = Field(
+        0.6, ge=0, le=1, description="the cosine from which aspects share a cluster"
+    )
     annotator: Literal["auto", "clusters", "chat"] = Field(
         "auto", description="what groups the words; `auto` is `chat` if an endpoint is set"
     )
@@ -83,7 +86,7 @@ def mine_concepts(
 ) -> tuple[Concepts, Reading]:
     """The table also says, for people, how many reviews have a word and how often it is judged."""
     settings.check()
-    require_extra("mining concepts", "transformers", "sklearn")
+    require_extra("mining concepts", "transformers")
     sample, device = usable(corpus.reviews, settings.max_reviews, seed), corpus.graph.device
     _require_text(sample)
     encoder = Encoder(settings.encoder, device)
@@ -109,10 +112,12 @@ def mine_concepts(
                 )
 
     table = _chosen(found, _aspects(corpus), settings.words)
-    table["concept"] = clusters.named(table, _meanings(table, vectors, encoder), settings.concepts)
+    meanings = _meanings(table["word"].tolist(), vectors)
+    table["concept"] = clusters.cluster(table, meanings, settings.concepts, settings.likeness)
     if settings.asks_chat:
-        names, said = annotate(clusters.batches(table), settings, cache)
-        table, notes = table.assign(concept=table["word"].map(names).str.lower()), notes + said
+        names, said = annotate(clusters.batches(table, meanings), settings, cache)
+        table["concept"] = [" ".join(names.get(w, "").lower().split()) or None for w in table["word"]]
+        notes += said
     tau, explained = (trial.tau, trial.explained) if trial else (None, None)
     reading = Reading(
         len(sample.rows), sample.skipped, vectors.cut, encoder.fingerprint, tau, explained, notes
@@ -158,12 +163,13 @@ def _chosen(found: pd.DataFrame, aspects: pd.Series, most: int) -> pd.DataFrame:
     return table.rename_axis("word").reset_index()
 
 
-def _meanings(table: pd.DataFrame, vectors: WordVectors, encoder: Encoder) -> Tensor:
+def _meanings(terms: list[str], vectors: WordVectors) -> Tensor:
+    """Return [terms, d]: centred mean vectors. A compound has its words' mean, an unread word 0."""
     means = vectors.mean_by_word(lambda rows: rows)
     places = {word: place for place, word in enumerate(vectors.words)}
-    parts = ([places[part] for part in word.split() if part in places] for word in table["word"])
-    in_context = torch.stack([means[own].mean(0) if own else means.mean(0) for own in parts])
-    return clusters.meanings(in_context, encoder.embed(table["word"].tolist()))
+    parts = [[places[word] for word in term.split() if word in places] for term in terms]
+    found = torch.stack([means[own].mean(0) for own in parts])
+    return (found - found.nanmean(0)).nan_to_num()
 
 
 def _for_reading(table: pd.DataFrame) -> pd.DataFrame:
