@@ -52,6 +52,7 @@ class Classifier:
                 f"as {JudgeSettings.model_fields[setting].default}"
             )
         self.name, self._model, self._device = name, model.to(device), device
+        self.revision: str | None = getattr(model.config, "_commit_hash", None)
         self.known: dict[Case, list[float]] = {}
 
     @torch.no_grad()

@@ -2,18 +2,30 @@
 
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field, PositiveInt, StringConstraints, ValidationError
 
-from kgxai.core.runtime import MAX_SEED
 from kgxai.core.settings import Settings
 from kgxai.errors import DataError, UsageError, unknown
+from kgxai.text.judges import JudgeSettings
 from kgxai.workflows.build import Recipe
+from kgxai.workflows.experiments.text_plan import (
+    Budget,
+    Contender,
+    Published,
+    Seeds,
+    Trials,
+    Variant,
+    check_published,
+    check_text_plan,
+    contenders,
+)
 from kgxai.workflows.experiments.tuning import candidates
-from kgxai.workflows.registry import MODELS, VANILLA, check_name, entry_of
+from kgxai.workflows.registry import MODELS, TEXT_MODELS, VANILLA, check_name, entry_of
+from kgxai.workflows.text.concepts import ConceptSettings
 
 _MOST_BYTES, _SHOP = 2**20, "shop"
 _Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.+-]{0,63}$")]  # it names a folder
@@ -24,8 +36,11 @@ class _Choices(Settings):
 
     teachers: list[str] = Field([], min_length=1)
     explainers: list[str] = Field([], min_length=1)
-    seeds: list[Annotated[int, Field(ge=0, le=MAX_SEED, strict=True)]] = Field([0], min_length=1)
-    trials: int = Field(1, ge=1, le=1000, strict=True)
+    text_models: list[str] = Field([])
+    seeds: Seeds = Field([0])
+    trials: Trials = 1
+    judge: bool = False
+    concepts: dict[str, Any] = Field({})
     users: PositiveInt | None = None
     ranked_users: PositiveInt | None = None
 
@@ -34,12 +49,16 @@ class _Dataset(_Choices):
     source: str | None = None
     columns: dict[str, str] = Field({})
     build: dict[str, Any] = Field({})
+    published: Published | None = None
 
 
 class _File(_Choices):
     top: PositiveInt = 20
     datasets: dict[_Name, _Dataset] = Field(min_length=1)
     settings: dict[str, dict[str, Any]] = Field({})
+    variants: dict[_Name, Variant] = Field({})
+    budgets: dict[str, Budget] = Field({})
+    judges: dict[str, Any] = Field({})
     # `search` is taken, by the settings of models.
     space: dict[str, dict[str, Annotated[list[Any], Field(min_length=1)]]] = Field(
         {}, alias="search"
@@ -59,11 +78,16 @@ class Study:
     top: int
     users: int | None
     ranked_users: int | None
-    candidates: dict[str, list[Settings]]  # by model; as many for each
+    candidates: dict[str, list[Settings]]  # by model; as many for each, but for `budgets`
+    contenders: list[Contender]
+    seeds_of: dict[str, list[int]]  # by text model; it is tuned with the first
+    concepts: ConceptSettings
+    judging: JudgeSettings | None
+    published: Published | None
 
 
 def read_plan(file: Path, data: Path | None, only: Sequence[str] = ()) -> list[Study]:
-    """Sources are relative to `data`, or else to the file."""
+    """Sources are relative to `data`, or else to the file. `only` names datasets and models."""
     if not file.is_file():
         raise UsageError(f"{file} is not a file; give the experiment's TOML file")
     if file.stat().st_size > _MOST_BYTES:
@@ -75,16 +99,34 @@ def read_plan(file: Path, data: Path | None, only: Sequence[str] = ()) -> list[S
     except ValidationError as error:
         raise UsageError(f"{file}: {_problem(error)}") from None
     try:
-        for name in only:
-            if name not in plan.datasets:
-                raise unknown("dataset", name, plan.datasets)
+        listed = [name for own in (plan, *plan.datasets.values()) for name in own.text_models]
+        check_text_plan(plan.variants, plan.budgets, listed)
         for name in (*plan.settings, *plan.space):
             if name not in MODELS or not MODELS[name].settings:
                 raise unknown("trained model", name, [n for n, e in MODELS.items() if e.settings])
             MODELS[name].settings_class.parse(plan.settings.get(name, {}), name)
-        return [_study(plan, name, data or file.parent) for name in only or plan.datasets]
+        datasets = [name for name in only if name in plan.datasets] or plan.datasets
+        studies = [_study(plan, name, data or file.parent) for name in datasets]
+        return _narrowed(studies, [name for name in only if name not in plan.datasets], plan)
     except UsageError as error:
         raise UsageError(f"{file}: {error}") from None
+
+
+def _narrowed(studies: list[Study], names: Sequence[str], plan: _File) -> list[Study]:
+    """Keep the teachers and text models that are named, or all if none is."""
+    known = [n for s in studies for n in (*s.explainers, *(c.name for c in s.contenders))]
+    for name in names:
+        if name not in known:
+            raise unknown("dataset or model", name, dict.fromkeys([*plan.datasets, *known]))
+    parts = (
+        replace(
+            study,
+            explainers={name: fit for name, fit in study.explainers.items() if name in names},
+            contenders=[own for own in study.contenders if own.name in names],
+        )
+        for study in studies
+    )
+    return [part for part in parts if part.explainers or part.contenders] if names else studies
 
 
 def _problem(error: ValidationError) -> str:
@@ -92,28 +134,43 @@ def _problem(error: ValidationError) -> str:
     problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
     place = problem["loc"]
     if problem["type"] == "extra_forbidden":
-        fields = (_Dataset if len(place) > 1 else _File).model_fields
+        owners: dict[object, type[Settings]] = {"variants": Variant, "budgets": Budget}
+        inner = Published if len(place) > 3 else owners.get(place[0], _Dataset)
+        fields = (inner if len(place) > 1 else _File).model_fields
         keys = [field.alias or name for name, field in fields.items()]
         return str(unknown("key", ".".join(map(str, place)), keys))
     if place[-1] == "[key]":
-        return f"the dataset name {place[1]!r} may hold only letters, digits, '.', '_' and '-'"
+        what = "variant" if place[0] == "variants" else "dataset"
+        return f"the {what} name {place[1]!r} may hold only letters, digits, '.', '_' and '-'"
     return f"`{'.'.join(map(str, place))}` is not valid: {problem['msg'].lower()}"
 
 
 def _study(plan: _File, name: str, folder: Path) -> Study:
     dataset = plan.datasets[name]
     own = plan.model_copy(update={k: getattr(dataset, k) for k in dataset.model_fields_set})
-    if not (own.teachers and own.explainers):
-        raise UsageError(f"dataset {name!r} needs `teachers` and `explainers`, there or at the top")
+    if not (own.explainers if own.teachers else own.text_models):
+        raise UsageError(
+            f"dataset {name!r} needs `teachers` and `explainers`, or `text_models`, there or at "
+            "the top"
+        )
     if not dataset.source and name != _SHOP:
         raise UsageError(f"dataset {name!r} needs a `source`; only {_SHOP!r} is generated")
     source = folder / dataset.source if dataset.source else None
     if source is not None and not source.exists():
         raise UsageError(f"the source of {name!r}, {source}, does not exist; correct it or --data")
     Recipe.parse(dataset.build, f"datasets.{name}.build")
+    if dataset.published:
+        check_published(dataset.published)
+    judging = JudgeSettings.parse(plan.judges, "judges")
+    concepts = plan.concepts | dataset.concepts
+    default_concepts = ConceptSettings.parse(concepts, "concepts")
 
+    budgets = {model: plan.budgets.get(model, Budget()) for model in MODELS}
+    seeds_of = {model: budgets[model].seeds or own.seeds for model in TEXT_MODELS}
+    entered = contenders(own.text_models, plan.variants, seeds_of, concepts)
     explainers = _pair(own.teachers, own.explainers)
     used = {model.removesuffix(VANILLA) for t, fit in explainers.items() for model in (t, *fit)}
+    used |= {contender.model for contender in entered}
     used |= {need for model in used for need in MODELS[model].needs}
     return Study(
         name=name,
@@ -127,11 +184,19 @@ def _study(plan: _File, name: str, folder: Path) -> Study:
         ranked_users=own.ranked_users,
         candidates={
             model: candidates(
-                model, plan.settings.get(model, {}), plan.space.get(model), own.trials
+                model,
+                plan.settings.get(model, {}),
+                plan.space.get(model),
+                budgets[model].trials or own.trials,
             )
             for model in MODELS
             if model in used and MODELS[model].settings
         },
+        contenders=entered,
+        seeds_of=seeds_of,
+        concepts=default_concepts,
+        judging=judging if own.judge else None,
+        published=dataset.published,
     )
 
 

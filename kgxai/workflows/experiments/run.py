@@ -1,6 +1,7 @@
 """Running an experiment. Each finished trial, model and evaluation is stored and reused."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,16 +9,18 @@ from typing import Any
 
 from kgxai.core.progress import log
 from kgxai.core.runtime import pick_device
-from kgxai.core.settings import Settings
 from kgxai.errors import UsageError
+from kgxai.text.pretrained import MissingModel
 from kgxai.workflows.accuracy import users_with
-from kgxai.workflows.build import build_graph
+from kgxai.workflows.experiments.bench import Bench
 from kgxai.workflows.experiments.cases import case_studies
 from kgxai.workflows.experiments.files import write_tables
 from kgxai.workflows.experiments.plan import Study, read_plan
 from kgxai.workflows.experiments.store import Store, source_code
-from kgxai.workflows.experiments.tables import Block, Table, tabulate
-from kgxai.workflows.experiments.tuning import Arm, best_trial, tune
+from kgxai.workflows.experiments.tables import Block, Table, summarise, tabulate
+from kgxai.workflows.experiments.text_runs import TextRunner
+from kgxai.workflows.experiments.text_table import findings_of, text_table
+from kgxai.workflows.experiments.tuning import Arm
 from kgxai.workflows.failures import evaluated_users
 from kgxai.workflows.measure import measure
 from kgxai.workflows.models import Models, WorkspacePath
@@ -36,7 +39,7 @@ from kgxai.workflows.workspace import Workspace
 
 @dataclass(frozen=True)
 class Experiment:
-    """Of the `runs`, one for each dataset, teacher and seed, `reused` were already measured."""
+    """Of the `runs`, one for each dataset, model and seed, `reused` were already measured."""
 
     out: str
     files: list[str]
@@ -54,7 +57,7 @@ def experiment(
     workspace: WorkspacePath = DEFAULT_WORKSPACE,
     device: str = "auto",
 ) -> Experiment:
-    """Run what a TOML file describes, or `only` some of its datasets, and write the tables.
+    """Run what a TOML file describes, or `only` some datasets or models, and write the tables.
 
     Sources are relative to `data`, or else to the file. Work is kept in the workspace under
     `experiments/<the file's name>`, and so are the tables unless `out` names another folder.
@@ -65,63 +68,51 @@ def experiment(
     store = Store(Workspace(workspace), Path(file).stem)
     folder = store.path if out is None else Path(out)
     folder.mkdir(parents=True, exist_ok=True)
-    runners = [_Runner(study, store, device) for study in studies]
+    blocks, texts, trials = [], [], []
+    try:
+        for runner in [_Runner(study, store, device) for study in studies]:
+            blocks += runner.run()
+            texts += runner.text.run() if runner.text else []
+            trials += runner.bench.trials
+    except MissingModel as error:  # this command has no --set
+        hint = re.sub(r"add --set (\S+)=FOLDER", r"set `\1` to it in the TOML file", str(error))
+        raise MissingModel(hint) from None
 
-    blocks, trials = [], []
-    for runner in runners:
-        blocks += runner.run()
-        trials += runner.trials
-    tables, runs = tabulate(blocks, trials), [run for block in blocks for run in block.runs]
+    tables = tabulate(blocks) if blocks else {}
+    if texts:
+        tables["text"] = text_table(texts, {study.name: study.published for study in studies})
+    tables |= summarise(blocks, list(findings_of(texts)), trials)
+    runs = [run for own in (blocks, texts) for block in own for run in block.runs]
     files = write_tables(tables, folder)
     return Experiment(str(folder), files, len(runs), sum(run["reused"] for run in runs), tables)
 
 
 def _check(study: Study, models: Models) -> None:
-    try:
-        evaluated_users(models.dataset, "test")
-        for teacher, explainers in study.explainers.items():
-            others = (name for name in explainers if name not in CEILINGS)
-            models.check(teacher, *others, kind=shared_kind(teacher, explainers))
-        tuned = any(len(tried) > 1 for tried in study.candidates.values())
-        if tuned and not len(users_with(models.dataset, "valid")):
-            raise UsageError(
-                "it has no validation rows to tune on; hold some out, or set trials = 1"
-            )
-    except UsageError as error:
-        raise UsageError(f"dataset {study.name!r}: {error}") from None
+    evaluated_users(models.dataset, "test")
+    for teacher, explainers in study.explainers.items():
+        others = (name for name in explainers if name not in CEILINGS)
+        models.check(teacher, *others, kind=shared_kind(teacher, explainers))
+    tuned = any(len(tried) > 1 for tried in study.candidates.values())
+    if tuned and not len(users_with(models.dataset, "valid")):
+        raise UsageError("it has no validation rows to tune on; hold some out, or set trials = 1")
 
 
 class _Runner:
     def __init__(self, study: Study, store: Store, device: str) -> None:
         """Build the study's graph, and check that its models fit it."""
-        self._study, self._store, self._device = study, store, device
-        self._chosen: dict[Arm, Settings] = {}
-        self.trials: list[dict[str, Any]] = []
-        self._first = store.workspace(study.name, study.seeds[0])
-        self._summary = build_graph(
-            study.source,
-            columns=study.columns,
-            workspace=self._first,
-            settings=study.build,
-            force=True,
-        )
-        for warning in self._summary.warnings:
-            log.warning("Warning for dataset %s: %s", study.name, warning)
-        _check(study, self._open(study.seeds[0]))
-
-    def _open(self, seed: int) -> Models:
-        """All seeds share one graph and split, so that users can be paired across them."""
-        path = self._store.workspace(self._study.name, seed)
-        if path != self._first:
-            dataset = Workspace(self._first).load_dataset()
-            Workspace(path).store_dataset(dataset, self._summary, force=True)
-        return Models(path, seed=seed, device=self._device)
+        self._study, self._store, self.bench = study, store, Bench(study, store, device)
+        models = self.bench.open(study.seeds[0])
+        try:
+            _check(study, models)
+            self.text = TextRunner(self.bench, models) if study.contenders else None
+        except UsageError as error:
+            raise type(error)(f"dataset {study.name!r}: {error}") from None
 
     def run(self) -> list[Block]:
         study = self._study
         blocks = {teacher: Block(study.name, teacher, []) for teacher in study.explainers}
-        for seed in study.seeds:
-            models = self._open(seed)
+        for seed in study.seeds if blocks else ():
+            models = self.bench.open(seed)
             for teacher, block in blocks.items():
                 log.info("Dataset %s, seed %d, teacher %s.", study.name, seed, teacher)
                 marks = [self._train(models, arm) for arm in self._arms(teacher)]
@@ -142,18 +133,9 @@ class _Runner:
     def _train(self, models: Models, arm: Arm) -> str:
         """Return the model's fingerprint. Its settings are chosen with the first seed."""
         name, teacher, kind = arm
-        if arm not in self._chosen:
-            tried = self._study.candidates[name.removesuffix(VANILLA)]
-            scores = tune(models, self._store, arm, tried)
-            self._chosen[arm], start = tried[best_trial(scores)], dict(tried[0])
-            for settings, score in zip(tried, scores, strict=True):
-                changes = [f"{key}={value}" for key, value in settings if value != start[key]]
-                self.trials.append(
-                    {"dataset": self._study.name, "model": name, "teacher": teacher}
-                    | {"changes": " ".join(changes), "validation": score}
-                    | {"chosen": settings is self._chosen[arm]}
-                )
-        record = models.obtain(name, teacher, {name: self._chosen[arm]}, models.seed, kind).record
+        chosen = self.bench.chosen(models, arm)
+        self.bench.supply(models, name, [chosen], self._study.concepts)
+        record = models.obtain(name, teacher, {name: chosen}, models.seed, kind).record
         assert record is not None
         return record.fingerprint
 

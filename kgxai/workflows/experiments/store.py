@@ -2,6 +2,7 @@
 
 import io
 import json
+from contextlib import AbstractContextManager
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -29,9 +30,15 @@ class Store:
     def __init__(self, workspace: Workspace, name: str) -> None:
         workspace.check_writable(force=False)
         self._workspace, self.path = workspace, workspace.experiment(name)
+        self.vectors = workspace.path / "vectors"
 
-    def workspace(self, dataset: str, seed: int) -> Path:
-        return self.path / "workspaces" / dataset / f"seed-{seed}"
+    def workspace(self, dataset: str, seed: int, variant: str | None = None) -> Path:
+        name = f"seed-{seed}-{variant}" if variant else f"seed-{seed}"
+        return self.path / "workspaces" / dataset / name
+
+    def turn(self, work: str) -> AbstractContextManager[None]:
+        """Let one process at a time do some work, so that the others can reuse it."""
+        return self._workspace.training(work)
 
     @staticmethod
     def key(*inputs: object) -> str:

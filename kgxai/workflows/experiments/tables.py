@@ -77,13 +77,22 @@ class Block:
         }
 
 
-def tabulate(blocks: Sequence[Block], trials: list[Row]) -> dict[str, Table]:
-    top = blocks[0].runs[0]["top"]
+def summarise(blocks: Sequence[Block], others: list[Row], trials: list[Row]) -> dict[str, Table]:
+    """Return the tables that every experiment has. `others` are the findings on text models."""
     findings = [
         {"dataset": block.dataset, "teacher": block.teacher, "finding": sentence}
         for block in blocks
         for sentence in block.pooled.findings(block.teacher, block.explainers)
     ]
+    note = "By paired t-tests over users at 0.05" + "; for text models, by the means" * bool(others)
+    return {
+        "findings": _long("Findings", f"{note}.", findings + others),
+        "tuning": _long("Tuning", "Changes are from each model's first trial.", trials),
+    }
+
+
+def tabulate(blocks: Sequence[Block]) -> dict[str, Table]:
+    top = blocks[0].runs[0]["top"]
     removal = _wide(
         f"Past items: POS@{top} / DEL",
         "Lower is better. They are measured for teachers that read only interactions.",
@@ -122,8 +131,6 @@ def tabulate(blocks: Sequence[Block], trials: list[Row]) -> dict[str, Table]:
             lambda row: f"{_plain(row['spearman'], '.2f')} / {_plain(row['aio'], '.2f')}",
         ),
         **({"past-items": removal} if removal.rows else {}),
-        "findings": _long("Findings", "By paired t-tests over users at 0.05.", findings),
-        "tuning": _long("Tuning", "Changes are from each model's first trial.", trials),
     }
 
 

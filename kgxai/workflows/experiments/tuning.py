@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from kgxai.core.progress import log
 from kgxai.core.settings import Settings
 from kgxai.errors import UsageError
+from kgxai.text.pretrained import MissingModel
 from kgxai.workflows.experiments.store import Store
 from kgxai.workflows.models import Models
 from kgxai.workflows.registry import Kind, entry_of
@@ -82,6 +83,8 @@ def tune(models: Models, store: Store, arm: Arm, tried: Sequence[Settings]) -> l
             continue
         try:
             ready = models.try_out(arm.name, arm.teacher, settings, arm.kind)
+        except MissingModel:  # which says nothing about these settings
+            raise
         except UsageError as error:  # it diverged, and another trial may not
             log.info("Trial %d of %s failed: %s.", len(scores) + 1, arm.name, error)
             scores.append(None)

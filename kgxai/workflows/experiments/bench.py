@@ -1,0 +1,85 @@
+"""What all runs on one dataset share: its graph, its concepts, and each model's tuned settings."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from kgxai.core.progress import log
+from kgxai.core.settings import Settings
+from kgxai.text.concepts.table import Concepts
+from kgxai.workflows.experiments.building import build
+from kgxai.workflows.experiments.plan import Study
+from kgxai.workflows.experiments.store import Store
+from kgxai.workflows.experiments.text_plan import reads_concepts
+from kgxai.workflows.experiments.tuning import Arm, best_trial, tune
+from kgxai.workflows.models import Models
+from kgxai.workflows.registry import VANILLA, storage_name
+from kgxai.workflows.text.concepts import ConceptSettings, mine
+from kgxai.workflows.workspace import Workspace
+
+
+class Bench:
+    def __init__(self, study: Study, store: Store, device: str) -> None:
+        self.study, self.store, self._device = study, store, device
+        self.trials: list[dict[str, Any]] = []
+        self._chosen: dict[Arm, Settings] = {}
+        self._concepts: dict[ConceptSettings, Concepts] = {}
+        self._first = store.workspace(study.name, study.seeds[0])
+        self._filled: set[Path] = {self._first}
+        self._summary = build(study, store, self._first)
+        for warning in self._summary.warnings:
+            log.warning("Warning for dataset %s: %s", study.name, warning)
+
+    def open(self, seed: int, variant: str | None = None) -> Models:
+        """All seeds share one graph and split, so that users can be paired across them.
+
+        A workspace holds one model of a name, so each variant has its own.
+        """
+        path = self.store.workspace(self.study.name, seed, variant)
+        if path not in self._filled:
+            dataset = Workspace(self._first).load_dataset()
+            Workspace(path).store_dataset(dataset, self._summary, force=True)
+            self._filled.add(path)
+        models = Models(path, seed=seed, device=self._device)
+        models.text.cache = self.store.vectors
+        return models
+
+    def chosen(self, models: Models, arm: Arm) -> Settings:
+        """Return a model's settings. The first `models` to ask for them are those it is tuned in."""
+        if arm in self._chosen:
+            return self._chosen[arm]
+        tried = self.study.candidates[arm.name.removesuffix(VANILLA)]
+        self.supply(models, arm.name, tried, self.study.concepts)
+        with self.store.turn(
+            f"tune-{self.study.name}-{arm.name}-{storage_name(arm.teacher or '')}"
+        ):
+            scores = tune(models, self.store, arm, tried)
+        self._chosen[arm], start = tried[best_trial(scores)], dict(tried[0])
+        for settings, score in zip(tried, scores, strict=True):
+            changes = [f"{key}={value}" for key, value in settings if value != start[key]]
+            self.trials.append(
+                {"dataset": self.study.name, "model": arm.name, "teacher": arm.teacher}
+                | {"changes": " ".join(changes), "validation": score}
+                | {"chosen": settings is self._chosen[arm]}
+            )
+        return self._chosen[arm]
+
+    def supply(
+        self, models: Models, name: str, settings: Iterable[Settings], wanted: ConceptSettings
+    ) -> None:
+        """Give `models` the concepts, if the model reads any with one of these settings."""
+        if any(reads_concepts(name, one) for one in settings):
+            if wanted not in self._concepts:
+                self._concepts[wanted] = self._mined(wanted)
+            models.text.use_concepts(self._concepts[wanted])
+
+    def _mined(self, settings: ConceptSettings) -> Concepts:
+        inputs = self.open(seed := self.study.seeds[0]).text
+        key = self.store.key(
+            inputs.corpus.reviews_fingerprint, settings.model_dump(mode="json"), seed
+        )
+        with self.store.turn(f"concepts-{key}"):
+            if (known := self.store.read("concepts", key)) is None:
+                known = {"table": mine(inputs, settings, seed).table}
+                self.store.write("concepts", key, known)
+        return Concepts(known["table"])
