@@ -51,7 +51,7 @@ class Classifier:
                 f"{spellings[0]!r} among others; set `{setting}` to a classifier that has it, such "
                 f"as {JudgeSettings.model_fields[setting].default}"
             )
-        self.name, self._model, self._device = name, model.to(device), device
+        self.name, self.role, self._model, self._device = name, setting, model.to(device), device
         self.revision: str | None = getattr(model.config, "_commit_hash", None)
         self.known: dict[Case, list[float]] = {}
 

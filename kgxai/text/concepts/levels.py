@@ -127,7 +127,9 @@ def best_trial(trials: list[Trial]) -> Trial | None:
 
     The least error alone would always choose the weakest, which lets every word through.
     """
-    alive = [t for t in trials if t.explained > 0 and t.levels.max() - t.levels.min() > _LEAST_SPREAD]
+    alive = [
+        t for t in trials if t.explained > 0 and t.levels.max() - t.levels.min() > _LEAST_SPREAD
+    ]
     if not alive:
         return None
     enough = _ENOUGH * max(trial.explained for trial in alive)

@@ -6,15 +6,17 @@ from typing import Any
 
 from kgxai.core.progress import log
 from kgxai.core.settings import Settings
+from kgxai.text.concepts.mining import ConceptSettings
 from kgxai.text.concepts.table import Concepts
 from kgxai.workflows.experiments.building import build
 from kgxai.workflows.experiments.plan import Study
-from kgxai.workflows.experiments.store import Store
+from kgxai.workflows.experiments.store import Store, folder_stamps
 from kgxai.workflows.experiments.text_plan import reads_concepts
 from kgxai.workflows.experiments.tuning import Arm, best_trial, tune
 from kgxai.workflows.models import Models
-from kgxai.workflows.registry import VANILLA, storage_name
-from kgxai.workflows.text.concepts import ConceptSettings, mine
+from kgxai.workflows.registry import VANILLA
+from kgxai.workflows.text.concept_store import Origin
+from kgxai.workflows.text.concepts import mine
 from kgxai.workflows.workspace import Workspace
 
 
@@ -45,14 +47,12 @@ class Bench:
         return models
 
     def chosen(self, models: Models, arm: Arm) -> Settings:
-        """Return a model's settings. The first `models` to ask for them are those it is tuned in."""
+        """Return a model's settings. It is tuned in the `models` that first ask for them."""
         if arm in self._chosen:
             return self._chosen[arm]
         tried = self.study.candidates[arm.name.removesuffix(VANILLA)]
         self.supply(models, arm.name, tried, self.study.concepts)
-        with self.store.turn(
-            f"tune-{self.study.name}-{arm.name}-{storage_name(arm.teacher or '')}"
-        ):
+        with self.store.turn(f"tune-{self.study.name}-{arm.name}"):
             scores = tune(models, self.store, arm, tried)
         self._chosen[arm], start = tried[best_trial(scores)], dict(tried[0])
         for settings, score in zip(tried, scores, strict=True):
@@ -71,15 +71,20 @@ class Bench:
         if any(reads_concepts(name, one) for one in settings):
             if wanted not in self._concepts:
                 self._concepts[wanted] = self._mined(wanted)
-            models.text.use_concepts(self._concepts[wanted])
+            models.text.use_concepts(found := self._concepts[wanted])
+            # Other commands read the workspace's table, and would train the model anew without it.
+            origin = Origin(settings=wanted.model_dump(mode="json"), seed=self.study.seeds[0])
+            for note in models.text.stored_table().write(found, origin):
+                log.warning("An experiment mines its own concepts; %s.", note)
 
     def _mined(self, settings: ConceptSettings) -> Concepts:
         inputs = self.open(seed := self.study.seeds[0]).text
-        key = self.store.key(
-            inputs.corpus.reviews_fingerprint, settings.model_dump(mode="json"), seed
-        )
+        # The aspects are always among the words, so the reviews alone do not decide the table.
+        source = inputs.corpus.fingerprint, folder_stamps(settings.encoder)
+        key = self.store.key(source, settings.model_dump(mode="json"), seed)
         with self.store.turn(f"concepts-{key}"):
             if (known := self.store.read("concepts", key)) is None:
+                log.info("Mining concepts for dataset %s.", self.study.name)
                 known = {"table": mine(inputs, settings, seed).table}
                 self.store.write("concepts", key, known)
         return Concepts(known["table"])

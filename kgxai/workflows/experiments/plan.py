@@ -10,6 +10,7 @@ from pydantic import Field, PositiveInt, StringConstraints, ValidationError
 
 from kgxai.core.settings import Settings
 from kgxai.errors import DataError, UsageError, unknown
+from kgxai.text.concepts.mining import ConceptSettings
 from kgxai.text.judges import JudgeSettings
 from kgxai.workflows.build import Recipe
 from kgxai.workflows.experiments.text_plan import (
@@ -21,11 +22,11 @@ from kgxai.workflows.experiments.text_plan import (
     Variant,
     check_published,
     check_text_plan,
+    concept_settings,
     contenders,
 )
 from kgxai.workflows.experiments.tuning import candidates
 from kgxai.workflows.registry import MODELS, TEXT_MODELS, VANILLA, check_name, entry_of
-from kgxai.workflows.text.concepts import ConceptSettings
 
 _MOST_BYTES, _SHOP = 2**20, "shop"
 _Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.+-]{0,63}$")]  # it names a folder
@@ -163,7 +164,7 @@ def _study(plan: _File, name: str, folder: Path) -> Study:
         check_published(dataset.published)
     judging = JudgeSettings.parse(plan.judges, "judges")
     concepts = plan.concepts | dataset.concepts
-    default_concepts = ConceptSettings.parse(concepts, "concepts")
+    default_concepts = concept_settings(concepts, "concepts")
 
     budgets = {model: plan.budgets.get(model, Budget()) for model in MODELS}
     seeds_of = {model: budgets[model].seeds or own.seeds for model in TEXT_MODELS}

@@ -75,7 +75,7 @@ def experiment(
             texts += runner.text.run() if runner.text else []
             trials += runner.bench.trials
     except MissingModel as error:  # this command has no --set
-        hint = re.sub(r"add --set (\S+)=FOLDER", r"set `\1` to it in the TOML file", str(error))
+        hint = re.sub(r"add --set (\S+)=FOLDER", r"give it as `\1` in the TOML file", str(error))
         raise MissingModel(hint) from None
 
     tables = tabulate(blocks) if blocks else {}

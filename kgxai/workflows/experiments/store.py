@@ -24,6 +24,12 @@ def source_code() -> str:
     return digest("".join(sorted(digest(file.read_bytes()) for file in files)).encode())
 
 
+def folder_stamps(name: str) -> list[tuple[str, int, int]]:
+    """Tell apart the pretrained models that one folder has held. A name on the hub has none."""
+    files = sorted(file for file in Path(name).glob("*") if file.is_file())
+    return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+
+
 class Store:
     """The folder `experiments/<name>` of a workspace."""
 

@@ -9,8 +9,8 @@ from pydantic import Field
 from kgxai.core.runtime import MAX_SEED
 from kgxai.core.settings import Settings
 from kgxai.errors import UsageError, unknown
+from kgxai.text.concepts.mining import ConceptSettings
 from kgxai.workflows.registry import MODELS, TEXT_MODELS
-from kgxai.workflows.text.concepts import ConceptSettings
 from kgxai.workflows.text.evaluate import RATING_FLOOR, SENTENCE_FLOOR, TEXT_METRICS
 
 Seeds = Annotated[list[Annotated[int, Field(ge=0, le=MAX_SEED, strict=True)]], Field(min_length=1)]
@@ -82,6 +82,12 @@ def check_published(published: Published) -> None:
                 raise unknown("published metric", metric, TEXT_METRICS)
 
 
+def concept_settings(values: Mapping[str, Any], owner: str) -> ConceptSettings:
+    settings = ConceptSettings.parse(values, owner)
+    settings.check()
+    return settings
+
+
 def reads_concepts(model: str, settings: Settings | None) -> bool:
     reads = model in MODELS and MODELS[model].reads
     return reads == "concepts" and getattr(settings, "uses_concepts", True)
@@ -104,7 +110,7 @@ def contenders(
             model=variant.model,
             seeds=list(dict.fromkeys(variant.seeds or seeds[variant.model])),
             changes=variant.settings,
-            concepts=ConceptSettings.parse({**concepts, **variant.concepts}, f"{name}'s concepts"),
+            concepts=concept_settings({**concepts, **variant.concepts}, f"{name}'s concepts"),
             mined_with=variant.concepts,
         )
         for name, variant in own.items()

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any
 
 from kgxai.core.progress import log
 from kgxai.core.settings import Settings
 from kgxai.text.judges import Classifier, Judges
 from kgxai.workflows.experiments.bench import Bench
-from kgxai.workflows.experiments.store import Store, source_code
+from kgxai.workflows.experiments.store import Store, folder_stamps, source_code
 from kgxai.workflows.experiments.text_plan import Contender
 from kgxai.workflows.experiments.tuning import Arm
 from kgxai.workflows.models import Models
@@ -93,10 +92,7 @@ class TextRunner:
 
 
 def _identity(judge: Classifier) -> list[object]:
-    """A folder can be filled with another model under the same name."""
-    files = sorted(file for file in Path(judge.name).glob("*") if file.is_file())
-    stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return [judge.name, judge.revision, judge.labels, stamps]
+    return [judge.role, judge.name, judge.revision, folder_stamps(judge.name)]
 
 
 @contextmanager
