@@ -39,7 +39,7 @@ def concepts(as_json: bool, **arguments: Any) -> None:
         return print_json(result)
     _show_table(result)
     for note in result.notes:
-        say(f"Note: {note}")
+        say(f"  Note: {note}")
     say()
     if result.joined:
         return _show_joined(result.joined)
@@ -71,7 +71,7 @@ def _show_joined(joined: "Joined") -> None:
     for name, aspects in islice(joined.merged.items(), _SHOWN):
         say(f"    {name}: {_few(aspects)}")
     for note in joined.notes:
-        say(f"Note: {note}")
+        say(f"  Note: {note}")
     say(f"Next: kgxai distill --teacher efm --student sam{_option(joined.workspace)}")
 
 

@@ -23,7 +23,9 @@ def ranking(encoder, cache, seed, scale=(1, 5), reviews=300, steps=250):
     texts[high, rng.integers(8, size=high.sum())] = "table"
     found = word_vectors(encoder, [" ".join(text) for text in texts], cache)
     with seeded(seed, CPU):
-        trial = best_trial(bottleneck_trials(found, torch.tensor(scale)[1 * high] * 1.0, steps, CPU))
+        trial = best_trial(
+            bottleneck_trials(found, torch.tensor(scale)[1 * high] * 1.0, steps, CPU)
+        )
     return [found.words[n] for n in trial.levels.argsort(descending=True)], trial
 
 

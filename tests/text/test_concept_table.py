@@ -34,7 +34,20 @@ def test_a_table_reads_the_same_however_it_was_saved(read, text):
 
 
 def test_words_stay_text_through_writing_and_reading(read):
-    words = ["null", "nan", "true", "n/a", "1/4", "007", "1,000", "$9.50", "-ish", "=x", "'em", "#1"]
+    words = [
+        "null",
+        "nan",
+        "true",
+        "n/a",
+        "1/4",
+        "007",
+        "1,000",
+        "$9.50",
+        "-ish",
+        "=x",
+        "'em",
+        "#1",
+    ]
     rows = [[word, word, 0.1234] for word in [*words, "word", "it's", "é"]]
     write_csv(text := io.StringIO(), ["concept", "word", "level"], rows)
     assert read(text.getvalue()) == rows

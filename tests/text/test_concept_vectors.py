@@ -6,8 +6,9 @@ import torch
 import kgxai
 from kgxai.text.concepts import vectors
 from kgxai.text.concepts.encoder import MOST_PIECES, Encoder
-from kgxai.text.concepts.vectors import EMPTY, FOREIGN, review_vectors, usable, word_vectors
+from kgxai.text.concepts.vectors import review_vectors, usable, word_vectors
 from kgxai.text.pretrained import load_pretrained
+from kgxai.text.reading import EMPTY, FOREIGN
 from tests.text.tiny import WORDS, planted_tables, planted_workspace, tiny_bert
 
 CPU = torch.device("cpu")

@@ -14,12 +14,12 @@ from scipy.spatial.distance import squareform
 from torch import Tensor
 from torch.nn import functional as F
 
+from kgxai.text.lexicon import COMPOUND_ENDS, KEEPS_S
 from kgxai.text.words import forms
 
 _WORDS_PER_CONCEPT, _WORDS_PER_BATCH = 10, 100
 # The fewer the words, the less each has in common with its nearest ten.
 _FEWEST_CONCEPTS = 200
-METHOD = "ward"
 
 
 def stems(words: Sequence[str]) -> list[str]:
@@ -32,7 +32,7 @@ def stems(words: Sequence[str]) -> list[str]:
     for word in sorted(words, key=lambda word: (len(word), word)):
         stem = singular.setdefault(word, word)
         if len(word) > 1:
-            for form in forms(word):
+            for form in forms(word) - KEEPS_S:
                 singular.setdefault(form, stem)
     return [singular[word] for word in words]
 
@@ -42,31 +42,25 @@ def cluster(table: pd.DataFrame, vectors: Tensor, count: int, likeness: float) -
 
     `table` has word, reviews and aspect_mentions, which is NA unless the word names an aspect.
     `vectors` are [words, d] and centred; a row of zeros is a word that the encoder never read.
-    There are about `count` clusters, and aspects share one if their mean cosine is `likeness`.
+    There are about `count` clusters, and two aspects share one from the cosine `likeness` on.
     """
-    count = count or max(len(table) // _WORDS_PER_CONCEPT, min(len(table) // 2, _FEWEST_CONCEPTS), 1)
+    vectors, size = F.normalize(vectors), len(table)
+    reviews = torch.tensor(table["reviews"].fillna(1).to_numpy("float32"))
+    count = count or max(size // _WORDS_PER_CONCEPT, min(size // 2, _FEWEST_CONCEPTS), 1)
     # The mean of few occurrences is noisy, so such a word counts for less in its group.
-    weights = torch.tensor(table["reviews"].fillna(1).to_numpy("float32")).sqrt()
-    weighted = F.normalize(vectors) * weights[:, None]
-    is_aspect = table["aspect_mentions"].notna().to_numpy()
-
-    units = _numbered(stems(table["word"].tolist()))
-    aspects = np.unique(units[is_aspect])
-    if len(aspects) > 1:
-        tree = _tree(_centres(weighted, units)[aspects], "average")
-        merged = np.arange(len(table))
-        merged[aspects] = len(table) + hierarchy.fcluster(tree, 1 - likeness, "distance")
-        units = _numbered(merged[units])
+    weighted = vectors * reviews.sqrt()[:, None]
+    units = _inseparable(table, vectors, likeness)
+    aspects = np.unique(units[table["aspect_mentions"].notna().to_numpy()])
 
     points = _centres(weighted, units)
     labels, read = -1 - np.arange(len(points)), points.any(1).numpy()
     if read.sum() > count:
-        labels[read] = hierarchy.fcluster(_tree(points[read], METHOD), count, "maxclust")
-    labels = _numbered(_aspects_apart(labels, points, np.unique(units[is_aspect]))[units])
+        labels[read] = hierarchy.fcluster(_tree(points[read]), count, "maxclust")
+    labels = _numbered(_aspects_apart(labels, points, aspects)[units])
 
-    central = (F.normalize(vectors) * _centres(weighted, labels)[labels]).sum(1).numpy()
+    central = (vectors * _centres(weighted, labels)[labels]).sum(1).numpy()
     ranks = table.assign(label=labels, central=central)
-    ranks = ranks.sort_values(["aspect_mentions", "central", "word"], ascending=[False, False, True])
+    ranks = ranks.sort_values(["aspect_mentions", "central"], ascending=False, kind="stable")
     return ranks.groupby("label")["word"].transform("first")[table.index].tolist()
 
 
@@ -75,7 +69,7 @@ def batches(table: pd.DataFrame, vectors: Tensor) -> list[list[str]]:
     labels, words = _numbered(table["concept"].tolist()), table["word"].to_numpy()
     centres = _centres(F.normalize(vectors), labels)
     found: list[list[str]] = []
-    for label in hierarchy.leaves_list(_tree(centres, "ward")) if len(centres) > 1 else [0]:
+    for label in hierarchy.leaves_list(_tree(centres)) if len(centres) > 1 else [0]:
         own = words[labels == label].tolist()
         if found and len(found[-1]) + len(own) <= _WORDS_PER_BATCH:
             found[-1] += own
@@ -83,6 +77,27 @@ def batches(table: pd.DataFrame, vectors: Tensor) -> list[list[str]]:
             parts = np.array_split(np.array(own, object), -(-len(own) // (2 * _WORDS_PER_BATCH)))
             found += [part.tolist() for part in parts]
     return found
+
+
+def _inseparable(table: pd.DataFrame, vectors: Tensor, likeness: float) -> np.ndarray:
+    """Number the words so that the forms of one word, and aspects that are alike, are equal."""
+    words = table["word"].tolist()
+    stem = dict(zip(words, stems(words), strict=True))
+    for word in words:
+        owner, _, end = stem[word].rpartition(" ")
+        if end in COMPOUND_ENDS and owner in stem:  # "sound quality" is about the sound
+            stem[word] = stem[owner]
+    units = _numbered(list(stem.values()))
+    # An aspect speaks for its forms, of which `sounds` and `tunes` are often verbs. A compound's
+    # vector is only its words' mean, and would draw it to them.
+    judged = table.assign(unit=units, row=range(len(table)))[~table["word"].str.contains(" ")]
+    judged = judged[judged["aspect_mentions"].fillna(0) > 0].sort_values(["aspect_mentions", "row"])
+    judged = judged.drop_duplicates("unit", keep="last")
+    merged = np.arange(len(table))
+    if len(judged) > 1:
+        tree, height = _tree(vectors[judged["row"].tolist()]), (1 - likeness) ** 0.5
+        merged[judged["unit"]] = len(table) + hierarchy.fcluster(tree, height, "distance")
+    return _numbered(merged[units])
 
 
 def _aspects_apart(labels: np.ndarray, points: Tensor, aspects: np.ndarray) -> np.ndarray:
@@ -105,7 +120,7 @@ def _centres(vectors: Tensor, labels: np.ndarray) -> Tensor:
     return F.normalize(totals.index_add_(0, torch.tensor(labels), vectors))
 
 
-def _tree(points: Tensor, method: str) -> np.ndarray:
-    """Link points of length 1 by cosine distance, of which Ward's method needs the root."""
-    distances = squareform((points @ points.T).neg_().add_(1).clamp_(min=0).numpy(), checks=False)
-    return hierarchy.linkage(np.sqrt(distances) if method == "ward" else distances, method)
+def _tree(points: Tensor) -> np.ndarray:
+    """Link points of length 1 by Ward's method. Two of them meet at the height √(1 - cosine)."""
+    distances = (points @ points.T).neg_().add_(1).clamp_(min=0).sqrt_()
+    return hierarchy.ward(squareform(distances.numpy(), checks=False))

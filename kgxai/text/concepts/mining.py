@@ -115,8 +115,8 @@ def mine_concepts(
     meanings = _meanings(table["word"].tolist(), vectors)
     table["concept"] = clusters.cluster(table, meanings, settings.concepts, settings.likeness)
     if settings.asks_chat:
-        names, said = annotate(clusters.batches(table, meanings), settings, cache)
-        table["concept"] = [" ".join(names.get(w, "").lower().split()) or None for w in table["word"]]
+        names, said = annotate(clusters.batches(table, meanings), settings, cache / "replies")
+        table["concept"] = table["word"].map({word: name.lower() for word, name in names.items()})
         notes += said
     tau, explained = (trial.tau, trial.explained) if trial else (None, None)
     reading = Reading(

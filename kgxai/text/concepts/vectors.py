@@ -25,8 +25,7 @@ from kgxai.core.progress import log, track
 from kgxai.core.runtime import release_memory
 from kgxai.text.cleaning import clean, has_words, is_english
 from kgxai.text.concepts.encoder import Encoder
-
-EMPTY, FOREIGN = "have no text", "are not in English"
+from kgxai.text.reading import EMPTY, FOREIGN
 
 # The words of this many reviews take about 1.3 GB with BERT.
 MOST_REVIEWS = 10_000
@@ -157,6 +156,7 @@ def _make(encoder: Encoder, texts: Sequence[str], files: dict[str, Path]) -> dic
     for kind, file in files.items():
         # The caller holds the lock, so one staging name serves all.
         staged = file.with_name("incoming")
+        staged.unlink(missing_ok=True)  # a leftover may be linked into another workspace
         staged.write_bytes(save({**parts[kind], "checksum": _checksum(parts[kind])}))
         os.replace(staged, file)
     return load_file(next(iter(files.values())))

@@ -113,6 +113,11 @@ def _mine(
         return None
     if stored.personal() and not force:
         raise _would_replace(stored, "other settings or another seed")
+    if not inputs.rated:
+        raise UsageError(
+            "concepts are mined from reviews with ratings, and this graph has no ratings; build it "
+            "again from data with a `rating` column, or give your own table with --from FILE"
+        )
     old = stored.origin() if stored.file.exists() else Origin()
     settings = wanted or old.mined_with or ConceptSettings()
     replaced = inputs.mine_into(stored, settings, (old.seed or 0) if seed is None else seed)

@@ -10,13 +10,13 @@ from torch import Tensor
 from kgxai.core.dataset import Dataset
 from kgxai.core.progress import log
 from kgxai.core.settings import Settings
+from kgxai.graphs import INTERACT
 from kgxai.text.concepts.encoder import Encoder
 from kgxai.text.concepts.mining import ConceptSettings, mine_concepts
 from kgxai.text.concepts.table import Concepts
 from kgxai.text.concepts.vectors import review_vectors, usable
 from kgxai.text.corpus import Corpus
 from kgxai.text.pretrained import MissingModel
-from kgxai.text.records import records_of
 from kgxai.workflows.registry import entry_of
 from kgxai.workflows.text.concept_store import Origin, StoredTable
 from kgxai.workflows.workspace import Workspace
@@ -33,6 +33,12 @@ class TextInputs:
     def corpus(self) -> Corpus:
         return Corpus(self.dataset)
 
+    @cached_property
+    def rated(self) -> bool:
+        """Without ratings there is no corpus."""
+        ratings = self.dataset.graph.edges(INTERACT).data.get("rating")
+        return ratings is not None and bool(ratings.isfinite().any())
+
     def concepts(self) -> Concepts:
         """Return the workspace's table. If it has none, mine one with the default settings."""
         if self._concepts is None:
@@ -46,8 +52,7 @@ class TextInputs:
 
     def stored_table(self) -> StoredTable:
         """The table is named after its reviews, as one of others may hold what is now held out."""
-        rated = len(records_of(self.dataset, "train")) > 0
-        name = self.corpus.reviews_fingerprint if rated else "unrated"
+        name = self.corpus.reviews_fingerprint if self.rated else "unrated"
         return StoredTable(self.workspace, self.workspace.path / "concepts" / f"{name}.csv")
 
     def mine_into(self, stored: StoredTable, settings: ConceptSettings, seed: int) -> list[str]:
