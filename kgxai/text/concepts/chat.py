@@ -26,16 +26,22 @@ _LEAST_SHARE = 0.1
 # A run that begins with this many failures stops, as each may cost money.
 _PATIENCE = 3
 
+# Zhou et al. ask for each concept's list of words. A small model then puts all words in one list,
+# or invents lists without end. Going through the words one by one, it places far more of them.
 _TASK = (
     "These words come from product reviews. Group them into concepts: words about the same "
     "property or topic belong together, and so do opposites. Name each concept with one common "
     "noun. Use every word once, spelt as given, and add no word. Answer with one JSON object "
-    "that maps each concept to its list of words, and nothing else."
+    "that maps each word to its concept, and nothing else."
 )
 _EXAMPLE = {
-    "taste": ["bitter", "flavour", "sweet"],
-    "weather": ["rain", "sunny"],
-    "age": ["elderly", "young"],
+    "bitter": "taste",
+    "elderly": "age",
+    "flavour": "taste",
+    "rain": "weather",
+    "sunny": "weather",
+    "sweet": "taste",
+    "young": "age",
 }
 
 
@@ -96,14 +102,13 @@ def annotate(
     total = len({word for batch in batches for word in batch})
     if len(found) < _LEAST_SHARE * total:
         raise _useless(endpoint, len(found), total, failed)
-    return found, _notes(endpoint, len(found), total, counts)
+    return found, _notes(endpoint, found, total, counts)
 
 
 def _messages(words: Sequence[str]) -> list[dict[str, str]]:
     """Some chat templates have no system role, so the task opens the first turn."""
-    example = sorted(word for members in _EXAMPLE.values() for word in members)
     return [
-        {"role": "user", "content": f"{_TASK}\n\nWords: {', '.join(example)}"},
+        {"role": "user", "content": f"{_TASK}\n\nWords: {', '.join(_EXAMPLE)}"},
         {"role": "assistant", "content": json.dumps(_EXAMPLE)},
         {"role": "user", "content": f"Words: {', '.join(words)}"},
     ]
@@ -141,14 +146,22 @@ def _useless(endpoint: Endpoint, placed: int, total: int, reply: Completion) -> 
     )
 
 
-def _notes(endpoint: Endpoint, placed: int, total: int, counts: Counter[str]) -> list[str]:
-    notes = {
-        f"words that {endpoint.model} placed in no concept": total - placed,
+def _notes(
+    endpoint: Endpoint, found: dict[str, str], total: int, counts: Counter[str]
+) -> list[str]:
+    tally = {
+        f"words that {endpoint.model} placed in no concept": total - len(found),
         "replies of no use, which the next run asks for again": counts["failed"],
         "replies that were cut short, at `chat_tokens` or the model's own limit": counts["cut"],
         "replies that came from the cache": counts["cached"],
     }
-    found = [f"{what}: {count:,}" for what, count in notes.items() if count]
+    notes = [f"{what}: {count:,}" for what, count in tally.items() if count]
+    sizes = Counter(found.values())
+    if len(found) >= 20 and (2 * max(sizes.values()) > len(found) or len(sizes) > 0.8 * len(found)):
+        notes.append(
+            f"the grouping looks poor ({len(found):,} words in {len(sizes):,} concepts, the "
+            f"largest of {max(sizes.values()):,}); read the table, or name a larger model"
+        )
     if endpoint.exposes_key:
-        found.append(f"{KEY_VARIABLE} was sent unencrypted; use an https endpoint if there is one")
-    return found
+        notes.append(f"{KEY_VARIABLE} was sent unencrypted; use an https endpoint if there is one")
+    return notes

@@ -74,7 +74,7 @@ class Endpoint:
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         if not re.fullmatch("[!-~]*", self._key):
             raise UsageError(
-                f"{KEY_VARIABLE} holds a space or a character outside ASCII; set it to the key alone"
+                f"{KEY_VARIABLE} holds a space or a non-ASCII character; set it to the key alone"
             )
 
     @property
@@ -114,7 +114,7 @@ class Endpoint:
                 response = self._in_time(request)
             except (TimeoutError, requests.Timeout):
                 cause = f"gave no whole reply in {self._timeout:g} seconds"
-                fix = "raise the setting `chat_timeout` if the model is slow"
+                fix = "raise `chat_timeout` if the model is slow, or lower `chat_tokens`"
             except requests.exceptions.SSLError:
                 raise EndpointError(
                     f"no secure connection to {self.url} could be made; check that it speaks "

@@ -5,11 +5,9 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
-from pydantic_core import from_json
-
 LONGEST_NAME = 40
 
-_MOST_STARTS, _DEEPEST = 500, 8
+_MOST_FALSE_STARTS, _DEEPEST = 50, 8
 _NAME_KEYS = ("concept", "category", "group", "name", "label", "topic", "title")
 # Names that say nothing of their words. Merged over batches, they would be the largest concept.
 _NO_NAME = re.compile(
@@ -17,6 +15,10 @@ _NO_NAME = re.compile(
     r"|concept|category|group|name|word)s?( ?\d+| name| words)?"
 )
 _OPENING = re.compile(r"[{\[]")
+_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[{}\[\],"]')
+# Outside JSON, an entry ends with its line, at a bracket, or before the next key in quotes.
+_BREAK = re.compile(r"""[\n{}\]]|,(?= ?["'][^"']{1,80}["'] ?:)""")
+_MARKS = " \t\"'`*•-.[#"
 
 
 class _Object(list[tuple[str, object]]):
@@ -33,15 +35,15 @@ def read_reply(text: str, words: Collection[str]) -> dict[str, str]:
     text = text.rpartition("</think>")[2].partition("<think>")[0]
     given = {word.casefold(): word for word in words}
     as_json = (pair for value in _values(text) for pair in _pairs(value, "", given, 0))
-    return max(_placed(as_json, given), _placed(_lines(text), given), key=len)
+    found, loosely = _placed(as_json, given), _placed(_loose_pairs(text, given), given)
+    return loosely if len(loosely) > 2 * len(found) else found
 
 
 def _placed(pairs: Iterable[tuple[str, str]], given: dict[str, str]) -> dict[str, str]:
     found: dict[str, str] = {}
     for word, label in pairs:
-        if (known := given.get(word.strip().casefold())) and known not in found:
-            if name := _name(label):
-                found[known] = name
+        if (known := given.get(word.strip().casefold())) and (name := _name(label)):
+            found.setdefault(known, name)
     return found
 
 
@@ -60,27 +62,44 @@ def _name(label: str) -> str:
 
 def _values(text: str) -> Iterator[object]:
     """Yield the JSON values among the prose. The last may break off."""
-    decoder, place = json.JSONDecoder(object_pairs_hook=_Object, strict=False), 0
-    for _ in range(_MOST_STARTS):
-        if not (opening := _OPENING.search(text, place)):
-            return
+    decoder, place, failures = json.JSONDecoder(object_pairs_hook=_Object, strict=False), 0, 0
+    while failures < _MOST_FALSE_STARTS and (opening := _OPENING.search(text, place)):
         try:
             value, place = decoder.raw_decode(text, opening.start())
             yield value
         except (ValueError, RecursionError):
-            place = opening.end()
-            with suppress(ValueError):
-                yield from_json(
-                    text[opening.start() :].encode(errors="replace"), allow_partial=True
-                )
+            place, failures = opening.end(), failures + 1
+            for whole in _completions(text[opening.start() :]):
+                with suppress(ValueError, RecursionError):
+                    yield decoder.decode(whole)
+
+
+def _completions(text: str) -> list[str]:
+    """Close JSON that breaks off: after its last token, and at its last comma.
+
+    Parsers of partial JSON keep the last of two equal keys, and a model that rambles errs last.
+
+    >>> _completions('{"a": ["b", "c')
+    ['{"a": ["b",]}', '{"a": ["b"]}']
+    """
+    closing, at_end, at_comma = "", (0, ""), (0, "")
+    for token in _TOKEN.finditer(text):
+        if token[0] == ",":
+            at_comma = token.start(), closing
+        elif token[0] in "{[":
+            closing = ("}" if token[0] == "{" else "]") + closing
+        elif token[0] in "}]":
+            closing = closing[1:]
+        if token[0] == '"' or not 0 < len(closing) <= _DEEPEST:
+            break
+        at_end = token.end(), closing
+    return [text[:end] + closing for end, closing in (at_end, at_comma)]
 
 
 def _pairs(
     value: object, name: str, given: Collection[str], depth: int
 ) -> Iterator[tuple[str, str]]:
     """Yield (word, concept) from a value that stands under the key `name`."""
-    if isinstance(value, dict):
-        value = _Object(value.items())
     if depth > _DEEPEST:
         return
     if isinstance(value, str):
@@ -96,10 +115,11 @@ def _pairs(
                 if key.lower() != label:
                     yield from _pairs(inner, labels[label], given, depth + 1)
             return
-        by_word = 2 * sum(key.casefold() in given for key in labels) > len(labels)
-        for key, inner in value:
-            if by_word and isinstance(inner, str) and "," not in inner:  # {"cheap": "price"}
-                yield key, inner
+        listings = [(key, _listed(inner)) for key, inner in value]
+        by_word = _is_by_word(listings, given)
+        for (key, inner), (_, listed) in zip(value, listings, strict=True):
+            if by_word and listed:  # {"cheap": "price"}
+                yield key, listed[0]
             else:  # {"price": [...]} or {"price": {"words": [...]}}
                 yield from _pairs(inner, name if key == "words" else key, given, depth + 1)
     elif isinstance(value, list):
@@ -107,13 +127,32 @@ def _pairs(
             yield from _pairs(inner, name, given, depth + 1)
 
 
-def _lines(text: str) -> Iterator[tuple[str, str]]:
-    """Yield (word, concept) from broken JSON, "Price: cheap, cost", or lists under headings."""
-    name = ""
-    for line in re.split(r"[\n{\]]", text):
+def _listed(value: object) -> list[str]:
+    if isinstance(value, str):
+        return value.split(",")
+    return [inner for inner in value if isinstance(inner, str)] if isinstance(value, list) else []
+
+
+def _is_by_word(listings: list[tuple[str, list[str]]], given: Collection[str]) -> bool:
+    """Tell "cheap: price" from "price: cheap, cost" by what most entries look like."""
+    singles = [(key, listed[0]) for key, listed in listings if len(listed) == 1]
+    keys, values = (sum(pair[n].strip().casefold() in given for pair in singles) for n in (0, 1))
+    return 2 * len(singles) > len(listings) and keys >= max(values, 1)
+
+
+def _loose_pairs(text: str, given: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Yield (word, concept) from broken JSON, from "name: word" lines, or from bullet lists."""
+    listings: list[tuple[str, list[str]]] = []
+    for line in _BREAK.split(re.sub("->|=>|→", ":", text)):
         line = re.sub(r"^\s*\d+[.)]", "-", line).strip()
         if ":" in line or line.startswith("#"):
             name, _, line = line.partition(":")
-        elif line and not line.startswith(("-", "*", "•", '"', "'", "[")):
-            name = ""
-        yield from ((word.strip(" \t\"'`*•-.[}"), name) for word in line.split(","))
+            listings.append((name.strip(_MARKS), []))
+        elif not listings or not line.startswith(tuple("-*•\"'[")):
+            continue
+        if not re.fullmatch(r'"[^"]*', line.strip()):  # or the reply broke off in it
+            listings[-1][1].extend(filter(None, (part.strip(_MARKS) for part in line.split(","))))
+    listings = [(key, listed) for key, listed in listings if listed]
+    by_word = _is_by_word(listings, given)
+    for key, listed in listings:
+        yield from [(key, listed[0])] if by_word else ((word, key) for word in listed)

@@ -211,7 +211,9 @@ def _lost_masks(target: Workspace, graph: Graph) -> list[str]:
 
 def _copies(source: Path, into: Path, folder: str) -> list[tuple[Path, Path]]:
     files = sorted(file for file in (source / folder).rglob("*") if file.is_file())
-    return [(file, into / file.relative_to(source)) for file in files if file.suffix != ".lock"]
+    # A file under a staging name may yet be written over.
+    kept = (file for file in files if file.suffix not in (".lock", ".part", ""))
+    return [(file, into / file.relative_to(source)) for file in kept]
 
 
 def _share(file: Path, place: Path) -> None:
