@@ -3,30 +3,35 @@
 from typing import ClassVar
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss, one_hot
 
-from kgxai.core.settings import Width
 from kgxai.core.training import Training
 from kgxai.text.corpus import Corpus
 from kgxai.text.models.base import (
     Batch,
     RatingModel,
-    TextSettings,
     embedding_table,
     fit_records,
     validation_loss,
     word_loss,
 )
 from kgxai.text.models.decoding import State, decode, write_in_batches
-from kgxai.text.models.parts import Depth, Dropout, PairEmbedding, SigmoidRater, linear, word_output
+from kgxai.text.models.parts import (
+    Depth,
+    PairEmbedding,
+    RecurrentSettings,
+    SigmoidRater,
+    linear,
+    word_output,
+)
 from kgxai.text.words import Words
 
 LEVELS = 5
 
 
-class NRTSettings(TextSettings):
+class NRTSettings(RecurrentSettings):
     search: ClassVar = {
         "l2": (3.0, 30.0),
         "learning_rate": (2e-3, 1e-2),
@@ -35,12 +40,8 @@ class NRTSettings(TextSettings):
         "rating_layers": (2,),
     }
 
-    dim: Width = Field(64, description="size of the embeddings of users, items and words")
-    hidden: Width = Field(128, description="size of the GRU's state")
     rating_layers: Depth = Field(5, description="sigmoid layers of the rating network")
-    dropout: Dropout = Field(0.2, description="share of the GRU's inputs and outputs to drop")
     l2: NonNegativeFloat = Field(10.0, description="L2 penalty on the embeddings of IDs")
-    learning_rate: PositiveFloat = Field(5e-3, description="Adam's step size")
 
 
 def rating_level(ratings: Tensor, scale: tuple[float, float]) -> Tensor:

@@ -1,21 +1,36 @@
 """Layers that several baselines share, each set up to learn within a few hundred steps."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, Self
 
 import torch
-from pydantic import Field
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from kgxai.core.settings import Width
 from kgxai.core.training import Training
 from kgxai.errors import UsageError
 from kgxai.text.corpus import PAD, Corpus
-from kgxai.text.models.base import embedding_table, output_layer
+from kgxai.text.models.base import Batch, TextSettings, embedding_table, output_layer
 
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 Depth = Annotated[int, Field(gt=0, le=16)]
+
+
+class RecurrentSettings(TextSettings):
+    dim: Width = Field(64, description="size of the embeddings of users, items and words")
+    hidden: Width = Field(128, description="size of the GRU's state")
+    dropout: Dropout = Field(0.2, description="share of the GRU's inputs and outputs to drop")
+    learning_rate: PositiveFloat = Field(5e-3, description="Adam's step size")
+    epochs: PositiveInt = 40
+
+    def for_sentences(self, train: Batch) -> Self:
+        """For a stage on sentences alone: as many in a step as `batch` records hold on average."""
+        share = (train.tokens[:, 0] != PAD).float().mean().item()
+        return self.model_copy(update={"batch": math.ceil(self.batch * share)})
 
 
 class PairEmbedding(nn.Module):
@@ -108,7 +123,8 @@ def whole(stages: list[Training]) -> Training:
     )
 
 
-def scored(training: Training, loss: float) -> Training:
+@torch.no_grad()
+def scored(training: Training, validate: Callable[[], float]) -> Training:
     """Give a training the finished model's validation NLL + MSE, which is NaN if there is none."""
-    best = None if math.isnan(loss) else -loss
+    best = None if math.isnan(loss := validate()) else -loss
     return replace(training, metric="validation -(NLL + MSE)", best=best)
