@@ -25,6 +25,12 @@ if TYPE_CHECKING:
 @rows.everyone
 @rows.top
 @click.option("--verify", is_flag=True, help="Mask the best three reasons, and show their effect.")
+@click.option(
+    "--style",
+    type=click.Choice(["template", "review"]),
+    default="template",
+    help="With review, CEER writes a sentence about the best aspect.",
+)
 @rows.out
 @options.teacher
 @options.by
@@ -71,6 +77,8 @@ def show_explanations(found: Iterable["Explanation"], every_reason: bool = False
         say("For the visitor:" if user == VISITOR else f"For user {user}:", bold=True)
         for row in own:
             say(f"{row.rank:>3}. {labelled(row.name, row.item)}")
+            if generated := getattr(row, "generated", False):
+                say(f"     Generated: {row.text}")
             shown = [reason for reason in row.reasons if every_reason or reason.effect]
             for reason in shown:
                 # The share is the explainer's guess, which a measured effect overrules.
@@ -81,20 +89,23 @@ def show_explanations(found: Iterable["Explanation"], every_reason: bool = False
                 if reason.effect:
                     say(f"           {reason.effect.text}")
             if not shown:
-                say(f"     {row.text}")
+                say(f"     {row.reasons[0].text if generated else row.text}")
 
 
 def _write(found: Iterable["Explanation"], out: Path, as_json: bool) -> None:
-    bare = 0
+    bare = generated = 0
 
     def counted() -> Iterator["Explanation"]:
-        nonlocal bare
+        nonlocal bare, generated
         for row in found:
             bare += not row.reasons
+            generated += getattr(row, "generated", False)
             yield row
 
     count = rows.write_file(counted(), out)
     if as_json:
-        print_json({"out": str(out), "rows": count, "without_reason": bare})
+        print_json({"out": str(out), "rows": count, "without_reason": bare, "generated": generated})
     else:
         say(f"Wrote {count:,} explanations to {out}; {bare:,} of them have no reason.")
+        if generated:
+            say(f"{generated:,} of the sentences are generated, and marked so.")

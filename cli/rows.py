@@ -69,5 +69,5 @@ def _write_csv(rows: Iterator[Any], stream: TextIO) -> int:
 
     first = list(islice(rows, 1))
     header = ["user", "item", "name", "rank", "score"]
-    header += ["text" for row in first if hasattr(row, "text")]
+    header += [name for name in ("text", "generated") for row in first if hasattr(row, name)]
     return write_csv(stream, header, map(attrgetter(*header), chain(first, rows)))

@@ -75,6 +75,10 @@ class Corpus:
         return judgements(self._dataset, "train")
 
     @cached_property
+    def valid_judgements(self) -> pd.DataFrame:
+        return judgements(self._dataset, "valid")
+
+    @cached_property
     def vocabulary(self) -> WordList:
         said = self.judgements.drop_duplicates([USER, ITEM, "place", "sentence"])
         return WordList(said["sentence"], self.judgements["feature"])
@@ -105,8 +109,8 @@ class Corpus:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of what shapes a text model, and the graph's fingerprint leaves out."""
-        parts = self.judgements.to_numpy().tolist(), self.valid.reasons, self.valid.ratings.tolist()
-        return _hashed([self.reviews_fingerprint], *parts)
+        said = (table.to_numpy().tolist() for table in (self.judgements, self.valid_judgements))
+        return _hashed([self.reviews_fingerprint], self.valid.ratings.tolist(), *said)
 
 
 def _hashed(*parts: Iterable[object]) -> str:

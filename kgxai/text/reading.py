@@ -40,7 +40,7 @@ def read_all(texts: Sequence[str], parser: str, processes: int = 0) -> Iterator[
     # loky neither forks, which is unsafe once torch has threads, nor reruns the caller's script.
     with joblib.parallel_config("loky", idle_worker_timeout=10):
         pool = joblib.Parallel(processes, return_as="generator", batch_size=1)
-    results = pool(joblib.delayed(_read)(chunk, parser) for chunk in chunks)
+    results = pool(joblib.delayed(read_texts)(chunk, parser) for chunk in chunks)
     for _, readings in zip(track(chunks, "Reading reviews"), results, strict=True):
         yield from readings
 
@@ -54,7 +54,8 @@ def _chunks(texts: Sequence[str]) -> Iterator[Sequence[str]]:
             start, size = end, 0
 
 
-def _read(texts: Sequence[str], name: str) -> list[Reading]:
+def read_texts(texts: Sequence[str], name: str) -> list[Reading]:
+    """Read a few texts in this process, with the parser of that name."""
     readings, parts = [], []
     for number, text in enumerate(map(clean, texts)):
         skipped = EMPTY if not has_words(text) else "" if is_english(text) else FOREIGN

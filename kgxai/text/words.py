@@ -44,7 +44,7 @@ def naming(aspect: str, tokens: Sequence[str]) -> str:
     >>> naming("battery", words("Both batteries last")), naming("sound quality", words("Quality"))
     ('batteries', '')
     """
-    *first, last = words(aspect.replace("_", " ")) or ("",)
+    *first, last = words(aspect) or ("",)
     wanted = forms(last)
     for place in range(len(first), len(tokens)):
         if tokens[place] in wanted and list(tokens[place - len(first) : place]) == first:

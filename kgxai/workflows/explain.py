@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
+from typing import Any, Literal, cast, get_args
 
 from torch import Tensor
 
 from kgxai.core.ranking import LOWEST, ranks_of, user_batches
-from kgxai.errors import UsageError
+from kgxai.errors import UsageError, unknown
 from kgxai.workflows.feedback.steering import Steering, Visit
 from kgxai.workflows.lookup import check_positive, unseen_item
 from kgxai.workflows.models import Models, Teacher, WorkspacePath
@@ -20,11 +21,13 @@ from kgxai.workflows.recommend import (
     steered_teacher,
 )
 from kgxai.workflows.registry import DEFAULT_WORKSPACE
+from kgxai.workflows.text.review_style import ReviewStyle, check_review_style
 from kgxai.workflows.verify import measure_effects, verified
 from kgxai.workflows.visitor import check_visitable, visitor_items
-from kgxai.workflows.wording import ALL_MASKED, HIDDEN, Reason, Wording, no_reason
+from kgxai.workflows.wording import ALL_MASKED, HIDDEN, AspectReason, Reason, Wording, no_reason
 
 MOST_REASONS = 5
+Style = Literal["template", "review"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,17 @@ class Explanation(Recommendation):
 
     text: str
     reasons: Sequence[Reason]
+
+
+@dataclass(frozen=True)
+class ReviewExplanation(Explanation):
+    """If `generated`, `text` is CEER's sentence about the best reason, and no one's review.
+
+    Otherwise it is the template's, and `fallback` says why.
+    """
+
+    generated: bool
+    fallback: str | None
 
 
 def explain(
@@ -44,6 +58,7 @@ def explain(
     by: str | None = None,
     top: int = 20,
     verify: bool = False,
+    style: Style = "template",
     workspace: WorkspacePath = DEFAULT_WORKSPACE,
     seed: int = 0,
     device: str = "auto",
@@ -52,12 +67,15 @@ def explain(
 
     With `verify`, the best three reasons of each are masked in the teacher to measure their effect.
     In place of a user, `history` gives the past items of a visitor who is not in the graph.
+    With `style="review"`, CEER writes the sentence about the best aspect.
     """
     if (user is None) == (history is None):
         raise UsageError("give either a user or a visitor's history")
     check_positive(top=top)
     models = Models(workspace, seed=seed, device=device)
-    return list(_explain(models, *models.names(teacher, by), user, item, top, verify, history))
+    return list(
+        _explain(models, *models.names(teacher, by), user, item, top, verify, style, history)
+    )
 
 
 def explain_all(
@@ -66,6 +84,7 @@ def explain_all(
     by: str | None = None,
     top: int = 20,
     verify: bool = False,
+    style: Style = "template",
     workspace: WorkspacePath = DEFAULT_WORKSPACE,
     seed: int = 0,
     device: str = "auto",
@@ -73,7 +92,7 @@ def explain_all(
     """Explain every user's `top` recommendations, a batch of users at a time."""
     check_positive(top=top)
     models = Models(workspace, seed=seed, device=device)
-    return _explain(models, *models.names(teacher, by), None, None, top, verify)
+    return _explain(models, *models.names(teacher, by), None, None, top, verify, style)
 
 
 def _explain(
@@ -84,9 +103,12 @@ def _explain(
     item: str | None,
     top: int,
     verify: bool,
+    style: Style,
     history: Sequence[str] | None = None,
 ) -> Iterator[Explanation]:
     # Outside the generator, so that training and its errors come before any output.
+    if style not in get_args(Style):
+        raise unknown("style", style, get_args(Style))
     steering: Steering
     if history is None:
         everyone, steering = audience(models, user)
@@ -97,6 +119,8 @@ def _explain(
         check_visitable(models, teacher, by)
     if verify:
         check_maskable(teacher, models.maskable(teacher), by, "verified", "leave out --verify")
+    if style == "review":
+        check_review_style(models, teacher, by)
     explainer: Any = models.explainer(by, teacher)
     recommender: Any = steered_teacher(models, teacher, steering)
     if isinstance(steering, Visit):
@@ -134,4 +158,18 @@ def _explain(
             yield Explanation(**vars(row), text=text, reasons=own)
 
     task = "explaining" if len(everyone) > 1 else None
-    return (row for users in user_batches(models.graph, everyone, task) for row in rows(users))
+    batches = map(rows, user_batches(models.graph, everyone, task))
+    if style == "template":
+        return chain.from_iterable(batches)
+    writer = ReviewStyle(models)
+    return (row for batch in batches for row in _in_review_style(writer, list(batch)))
+
+
+def _in_review_style(writer: ReviewStyle, rows: list[Explanation]) -> Iterator[Explanation]:
+    best = {n: r.reasons[0] for n, r in enumerate(rows) if r.reasons}
+    cases = [(rows[n].user, rows[n].item, cast(AspectReason, r).aspect) for n, r in best.items()]
+    written = dict(zip(best, writer.sentences(cases), strict=True))
+    for place, row in enumerate(rows):
+        text, why = written.get(place, ("", "there is no reason to write about"))
+        fields: dict[str, Any] = vars(row) | {"text": text or row.text}
+        yield ReviewExplanation(**fields, generated=bool(text), fallback=why or None)

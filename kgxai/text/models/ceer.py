@@ -3,8 +3,9 @@
 from typing import ClassVar, Literal
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
+from torch.nn.functional import mse_loss
 
 from kgxai.core.training import Training
 from kgxai.text.concepts.table import Concepts
@@ -19,12 +20,20 @@ from kgxai.text.models.base import (
 )
 from kgxai.text.models.concept_tasks import ConceptTasks
 from kgxai.text.models.decoding import write_in_batches
+from kgxai.text.models.parts import PairEmbedding, RatingOutput
+from kgxai.text.models.profiles import Biases, Profiles
 from kgxai.text.models.transformer import Transformer, TransformerSettings
 from kgxai.text.words import Words
 
 
 class CEERSettings(TransformerSettings):
-    search: ClassVar = {"gamma": (1.0, 0.01), "alpha": (0.1, 0.001), "beta": (1.0, 0.01)}
+    search: ClassVar = {
+        "l2": (3.0, 0.3),
+        "dropout": (0.1, 0.3),
+        "gamma": (0.01, 1.0),
+        "alpha": (0.1, 0.001),
+        "beta": (0.01, 1.0),
+    }
 
     variant: Literal["full", "cw", "c", "p"] = Field(
         "full", description="`cw` drops L_p and c̄, `c` also substitution, and `p` all concepts"
@@ -32,53 +41,64 @@ class CEERSettings(TransformerSettings):
     alpha: NonNegativeFloat = Field(0.01, description="weight of substituted words (α)")
     beta: NonNegativeFloat = Field(0.1, description="weight of matching words to concepts (β)")
     gamma: NonNegativeFloat = Field(0.1, description="weight of predicting the concepts (γ)")
-    learning_rate: PositiveFloat = 0.003
+    profiles: bool = Field(True, description="add the concepts of past reviews to e_u and e_v")
+    biases: bool = Field(True, description="add the biased mean to the rating")
 
     @property
     def uses_concepts(self) -> bool:
         return self.variant != "p"
 
 
-def _mlp(dim: int, outputs: int, dropout: float) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Linear(2 * dim, dim), nn.ReLU(), nn.Dropout(dropout), nn.Linear(dim, outputs)
-    )
+def _mlp(dim: int, dropout: float, output: nn.Module) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(2 * dim, dim), nn.ReLU(), nn.Dropout(dropout), output)
 
 
 class CEER(RatingModel):
     """A causal Transformer reads [e_u, e_v, c̄, BOS, words], and minimises
 
-    L = L_s + β·L_m + γ·L_p + L_r,     c̄ = Σ_q ŵ_q·e_q,     ŵ = softmax(MLP([e_u; e_v]))
+        L = L_s + β·L_m + γ·L_p + L_r,     c̄ = Σ_q ŵ_q·e_q,     ŵ = softmax(MLP([e_u; e_v]))
+
+    Free embeddings learn little from a few sentences each before they overfit, so three things
+    go past the paper. They have an L2 penalty. With `profiles`, each is added to a linear map of
+    the concepts in the user's or item's other training reviews. With `biases`, the rating's MLP
+    corrects the biased mean.
     """
 
     def __init__(self, corpus: Corpus, settings: CEERSettings, concepts: Concepts | None) -> None:
         super().__init__(corpus)
         self.settings, dim = settings, settings.dim
-        self.users = embedding_table(self.graph.num_users, dim)
-        self.items = embedding_table(self.graph.num_items, dim)
-        self.transformer = Transformer(len(corpus.vocabulary), settings)
-        self.rater = _mlp(dim, 1, settings.dropout)
-        self._mean = corpus.train.ratings.mean().item()
+        self.pairs = PairEmbedding(corpus, dim)
+        self.transformer = Transformer(corpus, settings)
+        self.rater = _mlp(dim, settings.dropout, output := RatingOutput(corpus, dim))
+        self.biases = Biases(corpus) if settings.biases else None
+        if settings.biases:
+            nn.init.zeros_(output.weight)
+        self.profiles = None
         if settings.uses_concepts:
             assert concepts is not None
             self.tasks = ConceptTasks(concepts, corpus.vocabulary)
             self.concepts = embedding_table(len(self.tasks.names), dim)
+            if settings.profiles:
+                self.profiles = Profiles(corpus, concepts, dim, settings.dropout)
         if settings.variant == "full":
-            self.preferences = _mlp(dim, len(self.tasks.names), settings.dropout)
+            self.preferences = _mlp(dim, settings.dropout, nn.Linear(dim, len(self.tasks.names)))
 
     def _pair(self, users: Tensor, items: Tensor) -> Tensor:
-        return torch.stack([self.users(users), self.items(items)], 1)
+        """Return [pairs, 2·dim]: [e_u ; e_v]."""
+        pair = self.pairs(users, items)
+        return pair if self.profiles is None else pair + self.profiles(users, items)
 
     def rate(self, users: Tensor, items: Tensor) -> Tensor:
-        return self._mean + self.rater(self._pair(users, items).flatten(1))[:, 0]
+        rating = self.rater(self._pair(users, items))
+        return rating if self.biases is None else rating + self.biases.of(users, items)
 
     def prompt(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor | None]:
         """Return [pairs, 2 or 3, dim] vectors, and the logits of ŵ if the variant has them."""
-        pair = self._pair(users, items)
-        if self.settings.variant != "full":
-            return pair, None
-        logits = self.preferences(pair.flatten(1))
-        return torch.cat([pair, (logits.softmax(1) @ self.concepts.weight)[:, None]], 1), logits
+        pair, logits = self._pair(users, items), None
+        if self.settings.variant == "full":
+            logits = self.preferences(pair)
+            pair = torch.cat([pair, logits.softmax(1) @ self.concepts.weight], 1)
+        return pair.unflatten(1, (-1, self.settings.dim)), logits
 
     def write(self, users: Tensor, items: Tensor) -> list[Words]:
         def tokens(users: Tensor, items: Tensor) -> Tensor:
@@ -94,7 +114,10 @@ class CEER(RatingModel):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Return the variant's terms of L, each with its weight."""
         settings = self.settings
-        terms = {"rating": (self.rate(batch.users, batch.items) - batch.ratings).square().mean()}
+        terms = {
+            "rating": mse_loss(self.rate(batch.users, batch.items), batch.ratings),
+            "penalty": settings.l2 * self.pairs.penalty(),
+        }
         if not len((batch := batch.written()).rows):
             return terms
         prompt, logits = self.prompt(batch.users, batch.items)

@@ -57,7 +57,7 @@ class ConceptTasks(nn.Module):
         return total / counted.sum().clamp(min=1)
 
     def matching_loss(self, tokens: Tensor, words: nn.Embedding, concepts: Tensor) -> Tensor:
-        """L_m: each word's embedding must pick its concept's, by inner product. A mean over words."""
+        """L_m, a mean over words: each one's embedding must pick its concept's by inner product."""
         distinct, counts = tokens[self.concept[tokens] >= 0].unique(return_counts=True)
         each = cross_entropy(words(distinct) @ concepts.T, self.concept[distinct], reduction="none")
         return (each * counts).sum() / counts.sum().clamp(min=1)

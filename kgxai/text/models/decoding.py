@@ -12,13 +12,13 @@ from kgxai.text.words import MAX_WORDS, Words
 State = Sequence[Tensor]
 # From the last [n] tokens and the state to [n, words] logits and the next state.
 Step = Callable[[Tensor, State], tuple[Tensor, State]]
-# From logits and the tokens so far, [n, place], to the next [n] tokens.
-Choice = Callable[[Tensor, Tensor], Tensor]
+# From logits, the [n, place] tokens so far and the sentences' [n] rows to the next [n] tokens.
+Choice = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 _AT_ONCE = {"cpu": 512, "cuda": 8192}
 
 
-def likeliest(logits: Tensor, written: Tensor) -> Tensor:
+def likeliest(logits: Tensor, written: Tensor, rows: Tensor) -> Tensor:
     return logits.argmax(1)
 
 
@@ -34,7 +34,7 @@ def decode(step: Step, state: State, choose: Choice = likeliest) -> Tensor:
     for place in range(MAX_WORDS):
         logits, state = step(last, state)
         logits[:, [PAD, BOS, UNK, *[EOS] * (place == 0)]] = -torch.inf
-        tokens[open_rows, place] = last = choose(logits, tokens[open_rows, :place])
+        tokens[open_rows, place] = last = choose(logits, tokens[open_rows, :place], open_rows)
         going = (last != EOS).nonzero()[:, 0]
         if not len(going):
             break

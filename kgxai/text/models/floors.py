@@ -18,10 +18,10 @@ from kgxai.text.words import Words
 
 
 class BiasedMeanSettings(Settings):
-    search: ClassVar = {"user_penalty": (10.0, 2.5, 20.0), "item_penalty": (20.0, 5.0, 40.0)}
+    search: ClassVar = {"user_penalty": (10.0, 2.5, 20.0), "item_penalty": (10.0, 2.5, 20.0)}
 
     user_penalty: PositiveFloat = Field(5.0, description="L2 penalty on a user's bias")
-    item_penalty: PositiveFloat = Field(10.0, description="L2 penalty on an item's bias")
+    item_penalty: PositiveFloat = Field(5.0, description="L2 penalty on an item's bias")
 
 
 def fit_biases(corpus: Corpus, settings: BiasedMeanSettings) -> tuple[Tensor, Tensor]:

@@ -2,8 +2,7 @@
 
 from typing import ClassVar
 
-import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 
 from kgxai.core.training import Training
@@ -11,22 +10,27 @@ from kgxai.text.corpus import UNK, Corpus
 from kgxai.text.models.base import (
     Batch,
     RatingModel,
-    embedding_table,
     fit_records,
     validation_loss,
     word_loss,
 )
 from kgxai.text.models.decoding import write_in_batches
+from kgxai.text.models.parts import PairEmbedding, RatingOutput
 from kgxai.text.models.transformer import Transformer, TransformerSettings
 from kgxai.text.words import Words
 
 
 class PETERSettings(TransformerSettings):
-    search: ClassVar = {"learning_rate": (0.001, 0.01), "dim": (128,), "dropout": (0.1, 0.4)}
+    search: ClassVar = {
+        "l2": (3.0, 0.3),
+        "dropout": (0.1, 0.3),
+        "rating": (1.0,),
+        "dim": (128,),
+        "learning_rate": (0.001,),
+    }
 
     context: NonNegativeFloat = Field(1.0, description="weight of the context task")
     rating: NonNegativeFloat = Field(0.1, description="weight of the rating's squared error")
-    learning_rate: PositiveFloat = 0.003
 
 
 class PETER(RatingModel):
@@ -38,17 +42,15 @@ class PETER(RatingModel):
     def __init__(self, corpus: Corpus, settings: PETERSettings) -> None:
         super().__init__(corpus)
         self.settings, dim = settings, settings.dim
-        self.users = embedding_table(self.graph.num_users, dim)
-        self.items = embedding_table(self.graph.num_items, dim)
-        self.transformer = Transformer(len(corpus.vocabulary), settings, peek=True)
-        self.rater = nn.Sequential(nn.Linear(dim, dim), nn.Sigmoid(), nn.Linear(dim, 1))
-        self._mean = corpus.train.ratings.mean().item()
+        self.pairs = PairEmbedding(corpus, dim)
+        self.transformer = Transformer(corpus, settings, peek=True)
+        self.rater = nn.Sequential(nn.Linear(dim, dim), nn.Sigmoid(), RatingOutput(corpus, dim))
 
     def prompt(self, users: Tensor, items: Tensor) -> Tensor:
-        return torch.stack([self.users(users), self.items(items)], 1)
+        return self.pairs(users, items).unflatten(1, (2, -1))
 
     def rate(self, users: Tensor, items: Tensor) -> Tensor:
-        return self._mean + self.rater(self.transformer(self.prompt(users, items))[:, 0])[:, 0]
+        return self.rater(self.transformer(self.prompt(users, items))[:, 0])
 
     def write(self, users: Tensor, items: Tensor) -> list[Words]:
         def tokens(users: Tensor, items: Tensor) -> Tensor:
@@ -66,7 +68,7 @@ class PETER(RatingModel):
 
     def loss(self, batch: Batch) -> Tensor:
         error = (self.rate(batch.users, batch.items) - batch.ratings).square().mean()
-        total = self.settings.rating * error
+        total = self.settings.rating * error + self.settings.l2 * self.pairs.penalty()
         if len((written := batch.written()).rows):
             nll, context = self.text_losses(written)
             total = total + nll + self.settings.context * context

@@ -1,20 +1,20 @@
 """The Transformer of PETER and CEER: a prompt of vectors, then words, with a key-value cache."""
 
 import math
-from typing import Annotated
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from kgxai.core.settings import Width
 from kgxai.errors import UsageError
-from kgxai.text.models.base import TextSettings, embedding_table, output_layer
+from kgxai.text.corpus import Corpus
+from kgxai.text.models.base import TextSettings, embedding_table
 from kgxai.text.models.decoding import Choice, State, decode, likeliest
+from kgxai.text.models.parts import Dropout, word_output
 from kgxai.text.words import MAX_WORDS
 
-Dropout = Annotated[float, Field(ge=0, lt=1)]
 _LONGEST_PROMPT = 8
 
 
@@ -24,6 +24,8 @@ class TransformerSettings(TextSettings):
     layers: PositiveInt = Field(2, le=24, description="Transformer layers")
     feedforward: Width = Field(256, description="size of a layer's feed-forward part")
     dropout: Dropout = Field(0.2, description="share of activations dropped in training")
+    l2: NonNegativeFloat = Field(1.0, description="L2 penalty on the embeddings of IDs")
+    learning_rate: PositiveFloat = 0.003
 
 
 class _Layer(nn.Module):
@@ -49,21 +51,19 @@ class _Layer(nn.Module):
 
 
 class Transformer(nn.Module):
-    """Causal. With `peek`, the first position also sees the second, as PETER's user sees the item."""
+    """Causal. With `peek`, the first position sees the second, as PETER's user sees the item."""
 
     positions: Tensor
     sees: Tensor
 
-    def __init__(self, words: int, settings: TransformerSettings, peek: bool = False) -> None:
+    def __init__(self, corpus: Corpus, settings: TransformerSettings, peek: bool = False) -> None:
         super().__init__()
         if settings.dim % settings.heads:
             raise UsageError(
                 f"heads={settings.heads} does not divide dim={settings.dim}; change one"
             )
-        self.words, self.output = (
-            embedding_table(words, settings.dim),
-            output_layer(settings.dim, words),
-        )
+        self.words = embedding_table(len(corpus.vocabulary), settings.dim)
+        self.output = word_output(corpus, settings.dim)
         self.layers = nn.ModuleList(_Layer(settings) for _ in range(settings.layers))
         self.dropout, self.scale = nn.Dropout(settings.dropout), math.sqrt(settings.dim)
         length, column = _LONGEST_PROMPT + MAX_WORDS + 1, torch.arange(settings.dim)
