@@ -18,9 +18,9 @@ from tests.text.tiny import planted_tables, planted_workspace
 
 SMALL = {"dim": 16, "hidden": 32, "batch": 64, "learning_rate": 0.02, "dropout": 0, "l2": 0.1}
 QUICK = {
-    "nrt": {**SMALL, "epochs": 20},
-    "nete": {**SMALL, "epochs": 20, "rating_learning_rate": 0.005},
-    "saer": {**SMALL, "epochs": 20, "rating_learning_rate": 0.005, "rating_dropout": 0},
+    "nrt": {**SMALL, "epochs": 12},
+    "nete": {**SMALL, "epochs": 12, "rating_learning_rate": 0.005},
+    "saer": {**SMALL, "epochs": 12, "rating_learning_rate": 0.005, "rating_dropout": 0},
 }
 
 

@@ -26,6 +26,7 @@ from kgxai.text.models.parts import (
     RecurrentSettings,
     SigmoidRater,
     linear,
+    remember,
     scored,
     whole,
     word_output,
@@ -53,6 +54,7 @@ class FusedGRU(nn.Module):
     def __init__(self, dim: int, hidden: int) -> None:
         super().__init__()
         self.of_words, self.of_features = nn.GRUCell(dim, hidden), nn.GRUCell(dim, hidden)
+        remember(self.of_words, self.of_features)
         self.word_view, self.feature_view = (linear(hidden, hidden, bias=False) for _ in range(2))
         self.gate = linear(2 * hidden, 1, bias=False)
 

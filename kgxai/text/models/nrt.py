@@ -24,6 +24,7 @@ from kgxai.text.models.parts import (
     RecurrentSettings,
     SigmoidRater,
     linear,
+    remember,
     word_output,
 )
 from kgxai.text.words import Words
@@ -71,6 +72,7 @@ class NRT(RatingModel):
         self.start = linear(2 * dim + LEVELS, settings.hidden)
         self.words = embedding_table(len(corpus.vocabulary), dim)
         self.gru = nn.GRU(dim, settings.hidden, batch_first=True)
+        remember(self.gru)
         self.dropout = nn.Dropout(settings.dropout)
         self.output = word_output(corpus, settings.hidden)
 

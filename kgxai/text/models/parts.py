@@ -93,6 +93,15 @@ def linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
     return layer
 
 
+@torch.no_grad()
+def remember(*grus: nn.GRU | nn.GRUCell) -> None:
+    """Start the update gates leaning to the old state, through which alone the IDs are seen."""
+    for gru in grus:
+        for name, weight in gru.named_parameters():
+            if name.startswith("bias_hh"):
+                weight.chunk(3)[1].fill_(1.5)
+
+
 def word_output(corpus: Corpus, dim: int) -> nn.Linear:
     """Return a softmax layer that starts at the frequencies of the training words."""
     vocabulary = corpus.vocabulary

@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from kgxai.text.corpus import BOS, EOS, PAD, Corpus
 from kgxai.text.models.base import embedding_table
 from kgxai.text.models.features import Features
-from kgxai.text.models.parts import PairEmbedding, RatingOutput, linear, word_output
+from kgxai.text.models.parts import PairEmbedding, RatingOutput, linear, remember, word_output
 from kgxai.text.words import MAX_WORDS
 
 _COPY_ROWS, _TEMPERATURE = 16, 0.5
@@ -99,6 +99,7 @@ class Generator(nn.Module):
         self.pairs, self.start = PairEmbedding(corpus, dim), linear(2 * dim, hidden)
         self.words, self.dropout = embedding_table(len(corpus.vocabulary), dim), nn.Dropout(dropout)
         self.gru = nn.GRU(dim, hidden, batch_first=True)
+        remember(self.gru)
         self.gates = linear(hidden, 2)
         # Few words carry sentiment or are features, so both gates start nearly shut.
         nn.init.constant_(self.gates.bias, -2.0)
