@@ -1,5 +1,6 @@
 """Pretrained models that judge sentences: does one entail another, and how positive is one."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Literal
 
@@ -51,8 +52,11 @@ class Classifier:
                 f"{spellings[0]!r} among others; set `{setting}` to a classifier that has it, such "
                 f"as {JudgeSettings.model_fields[setting].default}"
             )
-        self.name, self.role, self._model, self._device = name, setting, model.to(device), device
-        self.revision: str | None = getattr(model.config, "_commit_hash", None)
+        # A name or a folder can come to hold another model, and its last layer then differs.
+        last = [weights.flatten()[:4096].tolist() for weights in list(model.parameters())[-2:]]
+        marks = repr([setting, name, self.labels, last]).encode()
+        self.fingerprint = hashlib.sha256(marks).hexdigest()[:16]
+        self.name, self._model, self._device = name, model.to(device), device
         self.known: dict[Case, list[float]] = {}
 
     @torch.no_grad()
@@ -85,6 +89,7 @@ class Judges:
         self.settings = settings
         self.sentiment = sentiment_classifier(settings.sentiment, device)
         self.nli = Classifier(settings.nli, "nli", ("entailment", "entails", "entail"), device)
+        self.classifiers = self.nli, self.sentiment
 
     def inferences(self, outputs: Sequence[Words], references: Sequence[Words]) -> list[str]:
         """Return the top label of each pair. An empty output is neutral, whichever the premise."""

@@ -7,9 +7,9 @@ from typing import Any
 
 from kgxai.core.progress import log
 from kgxai.core.settings import Settings
-from kgxai.text.judges import Classifier, Judges
+from kgxai.text.judges import Judges
 from kgxai.workflows.experiments.bench import Bench
-from kgxai.workflows.experiments.store import Store, folder_stamps, source_code
+from kgxai.workflows.experiments.store import Store, source_code
 from kgxai.workflows.experiments.text_plan import Contender
 from kgxai.workflows.experiments.tuning import Arm
 from kgxai.workflows.models import Models
@@ -69,8 +69,8 @@ class TextRunner:
 
         mark = record.fingerprint if record else models.text.corpus.fingerprint
         judging = judges.settings.model_dump() if judges else None
-        files = [_identity(judge) for judge in (judges.nli, judges.sentiment)] if judges else None
-        key = store.key(source_code(), self._exam.content, name, mark, seed, judging, files)
+        weights = [judge.fingerprint for judge in judges.classifiers] if judges else None
+        key = store.key(source_code(), self._exam.content, name, mark, seed, judging, weights)
         about = {
             "seconds": record.training.seconds if record else None,
             "settings": record.settings if record else {},
@@ -91,14 +91,10 @@ class TextRunner:
         return {"figures": figures} | about | {"reused": False}
 
 
-def _identity(judge: Classifier) -> list[object]:
-    return [judge.role, judge.name, judge.revision, folder_stamps(judge.name)]
-
-
 @contextmanager
 def _remembering(store: Store, judges: Judges | None) -> Iterator[None]:
     """Share judgements, by their sentences, with earlier runs and with other processes."""
-    own = {store.key(_identity(j)): j for j in (judges.nli, judges.sentiment)} if judges else {}
+    own = {judge.fingerprint: judge for judge in judges.classifiers} if judges else {}
 
     def recall(key: str) -> int:
         stored = (store.read("judgements", key) or {}).get("cases", [])
