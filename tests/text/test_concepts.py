@@ -22,14 +22,14 @@ def quick(encoder):
 
 
 @pytest.fixture(scope="module")
-def _mined(_planted, quick, tmp_path_factory):
+def first(_planted, quick, tmp_path_factory):
     folder = shutil.copytree(_planted, tmp_path_factory.mktemp("mined") / "w")
     return folder, kgxai.concepts(workspace=folder, settings=quick)
 
 
 @pytest.fixture
-def mined(_mined, tmp_path):
-    return shutil.copytree(_mined[0], tmp_path / "mined")
+def mined(first, tmp_path):
+    return shutil.copytree(first[0], tmp_path / "mined")
 
 
 def inputs(workspace):
@@ -42,29 +42,29 @@ def edit(workspace):
     return file
 
 
-def test_opinions_are_the_informative_words_and_each_aspect_has_a_concept(_mined):
-    folder, result = _mined
+def test_opinions_are_the_informative_words_and_each_aspect_has_a_concept(first):
+    folder, result = first
     assert next(iter(result.informative)) in ("great", "awful")
     assert all(aspect in result.groups[aspect] for aspect in ASPECTS)
     assert (result.reviews, result.reused, result.edited) == (150, False, False)
     assert Path(result.path) == folder / f"concepts/{inputs(folder).corpus.reviews_fingerprint}.csv"
 
 
-def test_mining_without_storing_gives_the_same_table(_mined, planted, quick):
+def test_mining_without_storing_gives_the_same_table(first, planted, quick):
     found = mine(inputs(planted), ConceptSettings(**quick), seed=0)
-    assert found.fingerprint == _mined[1].fingerprint
+    assert found.fingerprint == first[1].fingerprint
     assert not (planted / "concepts").exists()
 
 
-def test_held_out_reviews_change_no_level_and_no_concept(_mined, quick, tmp_path):
-    tables, held = planted_tables(), inputs(_mined[0]).dataset.tables
+def test_held_out_reviews_change_no_level_and_no_concept(first, quick, tmp_path):
+    tables, held = planted_tables(), inputs(first[0]).dataset.tables
     pairs = pd.concat([held["valid"], held["test"]]).set_index(["user", "item"]).index
     out = tables["aspects"].set_index(["user", "item"]).index.isin(pairs)
     tables["aspects"].loc[out, ["aspect", "sentence"]] = ["zither", "The zither is awful great."]
     tables["interactions"].loc[out, "rating"] = 1.0
     result = kgxai.concepts(workspace=planted_workspace(tmp_path, tables), settings=quick)
     assert out.any()
-    assert Path(result.path).read_bytes() == Path(_mined[1].path).read_bytes()
+    assert Path(result.path).read_bytes() == Path(first[1].path).read_bytes()
 
 
 def test_without_a_bottleneck_the_commonest_words_are_kept_and_aspects_always(mined, quick):
@@ -95,12 +95,12 @@ def test_a_chat_model_names_the_concepts_only_when_one_is_set(mined, quick, monk
         kgxai.concepts(workspace=mined, settings={"annotator": "chat"})
 
 
-def test_edits_take_effect_and_survive_a_rerun(_mined, mined, quick, tmp_path):
+def test_edits_take_effect_and_survive_a_rerun(first, mined, quick, tmp_path):
     edit(mined)
     for asked in ({}, {"settings": quick, "seed": 0}, {"into": tmp_path / "j", "force": True}):
         result = kgxai.concepts(workspace=mined, **asked)
         assert (result.reused, result.edited, result.groups["price"][-1]) == (True, True, "bucks")
-    assert inputs(mined).concepts().fingerprint == result.fingerprint != _mined[1].fingerprint
+    assert inputs(mined).concepts().fingerprint == result.fingerprint != first[1].fingerprint
 
 
 @pytest.mark.parametrize("asked", [{"seed": 1}, {"source": OWN}])
@@ -122,10 +122,10 @@ def test_a_table_of_other_reviews_is_neither_used_nor_deleted(mined, quick):
     assert any(str(old) in note for note in result.notes)
 
 
-def test_a_bad_table_replaces_nothing(_mined, mined):
+def test_a_bad_table_replaces_nothing(first, mined):
     with pytest.raises(DataError, match="one concept"):
         kgxai.concepts(workspace=mined, source=OWN.assign(word="price"), force=True)
-    assert inputs(mined).concepts().fingerprint == _mined[1].fingerprint
+    assert inputs(mined).concepts().fingerprint == first[1].fingerprint
 
 
 @pytest.mark.parametrize("dropped", [[], ["rating"]])
@@ -150,10 +150,10 @@ def test_mining_on_demand_says_how_to_name_a_local_encoder(planted, monkeypatch)
         inputs(planted).concepts()
 
 
-def test_the_command_prints_the_table_and_what_to_do_next(_mined, mined):
+def test_the_command_prints_the_table_and_what_to_do_next(first, mined):
     def run(*options):
         return CliRunner().invoke(main, ["concepts", "-w", str(mined), *options]).stdout
 
     assert all(text in run() for text in (".csv", "Most informative", "kgxai train ceer"))
-    assert json.loads(run("--json"))["groups"] == _mined[1].groups
+    assert json.loads(run("--json"))["groups"] == first[1].groups
     assert "4 aspects are now 4" in run("--into", str(mined.parent / "joined"))

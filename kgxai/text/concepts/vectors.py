@@ -175,5 +175,5 @@ def _load(file: Path) -> dict[str, Tensor] | None:
 def _checksum(tensors: dict[str, Tensor]) -> Tensor:
     total = 0
     for name, tensor in sorted(tensors.items()):
-        total = zlib.crc32(tensor.numpy(), zlib.crc32(name.encode(), total))
+        total = zlib.crc32(tensor.numpy().data, zlib.crc32(name.encode(), total))
     return torch.tensor(total)
