@@ -9,6 +9,20 @@ import kgxai
 ASPECTS = ["price", "sound", "strap", "battery"]
 OPINIONS = {1: "great", -1: "awful"}
 OPENINGS = ["the", "honestly the"]
+CONCEPTS = pd.DataFrame(
+    [("value", "price"), ("sound", "sound"), ("parts", "strap"), ("parts", "battery")],
+    columns=["concept", "word"],
+).assign(level=1.0)
+# Settings with which CEER and PETER learn the planted data in a second or two.
+QUICK = {
+    "dim": 16,
+    "feedforward": 32,
+    "layers": 1,
+    "dropout": 0,
+    "batch": 64,
+    "epochs": 15,
+    "learning_rate": 0.02,
+}
 
 
 def aspect_of(item):
