@@ -72,8 +72,8 @@ def review_style(workspace: Path, student: str) -> None:
         for row in generated
     )
     print(
-        f"  {student}: {len(rows):,} reasons; {named / max(1, len(generated)):.1%} of the generated "
-        f"sentences name the aspect; {1 - len(generated) / len(rows):.1%} fall back",
+        f"  {student}: {len(rows):,} reasons; {named / max(1, len(generated)):.1%} of the "
+        f"generated name the aspect; {1 - len(generated) / len(rows):.1%} fall back",
         flush=True,
     )
     for why, count in Counter(row.fallback for row in rows if row.fallback).most_common():

@@ -15,7 +15,7 @@ from kgxai.text.models.floors import BiasedMeanSettings, fit_biases
 from kgxai.text.models.profiles import Biases, Profiles
 from kgxai.text.models.transformer import Transformer, TransformerSettings
 from kgxai.text.records import Reason, records_of
-from kgxai.text.words import MAX_WORDS
+from kgxai.text.words import MAX_WORDS, words
 from tests.text.tiny import CONCEPTS, QUICK, planted_tables, planted_workspace, sentence_of, sign_of
 
 
@@ -23,9 +23,9 @@ def corpus_of(workspace):
     return kgxai.Models(workspace, device="cpu").text.corpus
 
 
-def tasks_of(**words):
-    vocabulary = WordList([(*words, "the")] * 2)
-    rows = [(concept, word, level) for word, (concept, level) in words.items()]
+def tasks_of(**known):
+    vocabulary = WordList([(*known, "the")] * 2)
+    rows = [(concept, word, level) for word, (concept, level) in known.items()]
     table = pd.DataFrame(rows, columns=["concept", "word", "level"])
     return ConceptTasks(Concepts(table), vocabulary), vocabulary
 
@@ -193,7 +193,7 @@ def test_a_record_takes_the_first_sentence_that_names_an_aspect(tmp_path, parser
     dataset = kgxai.Models(tmp_path).dataset
     assert records_of(dataset, "train").reasons == [
         Reason(("the", "strings", "are", "awful"), ("strings",), -1),
-        Reason((*"the price is great the strings are good".split(),), ("price", "strings"), 1),
+        Reason(words("the price is great the strings are good"), ("price", "strings"), 1),
         Reason(),
         Reason(),
         Reason(("the", "price", "is", "great"), ("price",), 1),
