@@ -6,7 +6,7 @@ import torch
 
 from kgxai.core.runtime import seeded
 from kgxai.text.concepts.encoder import DEFAULT_ENCODER, Encoder
-from kgxai.text.concepts.levels import Bottlenecks, Trial, best_trial, bottleneck_trials, vae_levels
+from kgxai.text.concepts.levels import Bottlenecks, Trial, best_trial, bottleneck, vae_levels
 from kgxai.text.concepts.vectors import word_vectors
 from tests.text.tiny import tiny_bert
 
@@ -15,17 +15,15 @@ OTHERS = """the and it is very great awful guitar string price sound case box re
 cable light week house broken love room paper road water green"""
 
 
-def ranking(encoder, cache, seed, scale=(1, 5), reviews=300, steps=250):
+def ranking(encoder, cache, seed, scale=(1, 5), reviews=300, steps=250, share=0.5):
     """Reviews are random words, and those with `table` have the higher rating."""
     rng = np.random.default_rng(seed)
     texts = rng.choice(OTHERS.split(), (reviews, 8))
-    high = rng.random(reviews) < 0.5
+    high = rng.random(reviews) < share
     texts[high, rng.integers(8, size=high.sum())] = "table"
     found = word_vectors(encoder, [" ".join(text) for text in texts], cache)
     with seeded(seed, CPU):
-        trial = best_trial(
-            bottleneck_trials(found, torch.tensor(scale)[1 * high] * 1.0, steps, CPU)
-        )
+        trial = bottleneck(found, torch.tensor(scale)[1 * high] * 1.0, steps, CPU)
     return [found.words[n] for n in trial.levels.argsort(descending=True)], trial
 
 
@@ -34,9 +32,11 @@ def tiny(tmp_path_factory):
     return Encoder(tiny_bert(tmp_path_factory.mktemp("bert"), [*OTHERS.split(), "table"]), CPU)
 
 
-@pytest.mark.parametrize(("seed", "scale"), [(0, (1, 5)), (1, (0, 1)), (2, (100, 0))])
-def test_the_word_that_sets_the_rating_ranks_first(tiny, tmp_path, seed, scale):
-    words, trial = ranking(tiny, tmp_path, seed, scale)
+@pytest.mark.parametrize(
+    ("seed", "scale", "share"), [(0, (1, 5), 0.5), (1, (0, 1), 0.5), (2, (100, 0), 0.1)]
+)
+def test_the_word_that_sets_the_rating_ranks_first(tiny, tmp_path, seed, scale, share):
+    words, trial = ranking(tiny, tmp_path, seed, scale, share=share)
     assert words[0] == "table"
     assert trial.explained > 0.5
 

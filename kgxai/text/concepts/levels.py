@@ -12,11 +12,10 @@ from torch.nn import functional as F
 from kgxai.core.progress import track
 from kgxai.text.concepts.vectors import WordVectors
 
-TAUS = (0.01, 0.1, 1.0)
-_BATCH, _HELD_BACK = 32, 0.1
-_LEAST_SIGMA = 1e-4
-# If all words' levels lie within this of each other, the bottleneck has collapsed.
-_LEAST_SPREAD = 0.05
+TAUS = (0.01, 0.1, 0.3, 1.0)
+_BATCH = 64
+_LEAST_REVIEWS, _LEAST_SIGMA = 20, 1e-4
+_LEAST_SPREAD = 0.2
 # A stronger bottleneck is preferred while it explains this share of what the best one does.
 _ENOUGH = 0.9
 
@@ -27,6 +26,11 @@ class Trial(NamedTuple):
     tau: float
     explained: float
     levels: Tensor
+
+    @property
+    def collapsed(self) -> bool:
+        """Whether it treats nearly all words alike: it lets them all through, or none."""
+        return bool(self.levels.max() - self.levels.quantile(0.25) < _LEAST_SPREAD)
 
 
 class _Standard(nn.Module):
@@ -84,14 +88,27 @@ class Bottlenecks(nn.Module):
         return torch.cat(ratings, 1), total(-sigma.log()) / sizes
 
 
-def bottleneck_trials(
+def bottleneck(
     vectors: WordVectors, ratings: Tensor, steps: int, device: torch.device
-) -> list[Trial]:
-    """Train a bottleneck for each τ. A word's level is the mean of 1 - σ over its occurrences."""
+) -> Trial | None:
+    """Return the best τ's levels, or None if no word tells the rating.
+
+    A word's level is the mean of 1 - σ over its occurrences, times n / (n + 2) if n reviews have
+    it. The paper has no such factor, but without it rare words and misspellings lead by chance.
+    """
+    if len(ratings) < _LEAST_REVIEWS or ratings.min() == ratings.max():
+        return None
+    best, counts = best_trial(_trials(vectors, ratings, steps, device)), vectors.review_counts()
+    return best._replace(levels=best.levels * counts / (counts + 2)) if best else None
+
+
+def _trials(vectors: WordVectors, ratings: Tensor, steps: int, device: torch.device) -> list[Trial]:
     standard = _Standard(vectors).to(device)
     model, taus = Bottlenecks(len(standard.mean)).to(device), torch.tensor(TAUS, device=device)
     ratings = ((ratings - ratings.mean()) / ratings.std(correction=0)).to(device)
-    order, count = torch.randperm(len(ratings)), max(1, round(_HELD_BACK * len(ratings)))
+    # A tenth is held back, or up to a quarter where a tenth is too few to judge by.
+    count = max(len(ratings) // 10, min(len(ratings) // 4, 200))
+    order = torch.randperm(len(ratings))
     held, own = order[:count], order[count:]
 
     def errors(batch: Tensor) -> tuple[Tensor, Tensor]:
@@ -102,9 +119,9 @@ def bottleneck_trials(
 
     # Adam moves each weight alike, so the gate's output moves in proportion to its width.
     groups = [
-        {"params": [model.gate.weight], "lr": 2 / len(standard.mean)},
+        {"params": [model.gate.weight], "lr": 0.5 / len(standard.mean)},
         {"params": [model.gate.bias], "lr": 0.03},
-        {"params": model.heads.parameters(), "lr": 0.1 / len(standard.mean) ** 0.5},
+        {"params": model.heads.parameters(), "lr": 0.03 / len(standard.mean) ** 0.5},
     ]
     optimiser = torch.optim.Adam(groups, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, steps)
@@ -127,9 +144,7 @@ def best_trial(trials: list[Trial]) -> Trial | None:
 
     The least error alone would always choose the weakest, which lets every word through.
     """
-    alive = [
-        t for t in trials if t.explained > 0 and t.levels.max() - t.levels.min() > _LEAST_SPREAD
-    ]
+    alive = [trial for trial in trials if trial.explained > 0 and not trial.collapsed]
     if not alive:
         return None
     enough = _ENOUGH * max(trial.explained for trial in alive)

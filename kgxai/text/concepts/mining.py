@@ -16,7 +16,7 @@ from kgxai.graphs import ASPECT, MENTIONS
 from kgxai.text.concepts import clusters
 from kgxai.text.concepts.chat import ChatSettings, annotate
 from kgxai.text.concepts.encoder import DEFAULT_ENCODER, Encoder
-from kgxai.text.concepts.levels import best_trial, bottleneck_trials, vae_levels
+from kgxai.text.concepts.levels import bottleneck, vae_levels
 from kgxai.text.concepts.table import Concepts
 from kgxai.text.concepts.vectors import MOST_REVIEWS, Sample, WordVectors, usable, word_vectors
 from kgxai.text.corpus import MOST_WORDS, Corpus
@@ -25,7 +25,6 @@ from kgxai.text.words import words
 
 # A word's level is a mean, and is trusted once this many reviews have the word.
 LEAST_REVIEWS = 3
-_LEAST_TO_LEARN = 20
 
 
 class ConceptSettings(ChatSettings):
@@ -50,7 +49,7 @@ class ConceptSettings(ChatSettings):
     max_reviews: PositiveInt = Field(
         MOST_REVIEWS, description="the most reviews to read; of more, a sample is taken"
     )
-    steps: PositiveInt = Field(1500, description="training steps of the bottleneck or the VAE")
+    steps: PositiveInt = Field(1000, description="training steps of the bottleneck or the VAE")
 
     @property
     def asks_chat(self) -> bool:
@@ -101,9 +100,7 @@ def mine_concepts(
         if settings.levels == "vae":
             found["level"] = vae_levels(vectors, settings.steps, device).double().numpy()
         elif settings.levels == "bottleneck":
-            if len(ratings) >= _LEAST_TO_LEARN and ratings.min() < ratings.max():
-                trial = best_trial(bottleneck_trials(vectors, ratings, settings.steps, device))
-            if trial:
+            if trial := bottleneck(vectors, ratings, settings.steps, device):
                 found["level"] = trial.levels.double().numpy()
             else:
                 notes.append(
