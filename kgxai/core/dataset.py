@@ -14,7 +14,12 @@ from kgxai.graphs import ITEM, USER, Graph
 from kgxai.graphs.csr import expand, offsets
 
 Split = Literal["valid", "test"]
-REVIEWS, SENTENCES = TEXTS = "reviews", "sentences"
+REVIEWS, SENTENCES, GROUPING, ASPECT_TRIPLES = TEXTS = (
+    "reviews",
+    "sentences",
+    "grouping",
+    "aspect_triples",
+)
 
 
 class HeldOut:
@@ -44,6 +49,7 @@ class Dataset:
 
     `texts` holds, where the data has them, the training `reviews` (user, item, text) and the
     `sentences` that judge an aspect (part, user, item, place, aspect, sentiment, sentence).
+    A graph of concepts also keeps there the `grouping` of its original aspects, and their triples.
     """
 
     graph: Graph

@@ -64,12 +64,14 @@ def records_of(dataset: Dataset, part: Part) -> Records:
     known = torch.isin(users, trained.head) & torch.isin(items, trained.tail)
     kept = known & ratings.isfinite()
     skipped = {UNKNOWN_IDS: int((~known).sum()), UNRATED: int((known & ~kept).sum())}
-    users, items, ratings = users[kept], items[kept], ratings[kept]
+    users, items, ratings = (values[kept].to(graph.device) for values in (users, items, ratings))
 
     found = _reasons(judgements(dataset, part))
     pairs = zip(users.tolist(), items.tolist(), strict=True)
     return Records(
-        *(values.to(graph.device) for values in (users, items, ratings)),
+        users,
+        items,
+        ratings,
         [found.get(pair, Reason()) for pair in pairs],
         {why: count for why, count in skipped.items() if count},
     )

@@ -23,8 +23,9 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
+import pandas as pd
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, StringConstraints
+from pydantic import BaseModel, StringConstraints, TypeAdapter
 from safetensors import SafetensorError
 from torch import Tensor
 
@@ -78,6 +79,16 @@ class Workspace:
         while True:
             with suppress(_Replaced):  # a rebuild took the files away
                 return self._read_graph(self._stored_graph())
+
+    def text_table(self, name: str) -> pd.DataFrame | None:
+        """Return one table of `Dataset.texts`, without loading the graph."""
+        while True:
+            with suppress(_Replaced):
+                return self._texts(self._stored_graph()).get(name)
+
+    def summary(self) -> Summary:
+        about = json.loads(self._read_file(self._stored_graph(), "graph.json"))
+        return TypeAdapter(Summary).validate_python(about["summary"])
 
     def store_dataset(self, dataset: Dataset, summary: Summary, force: bool) -> None:
         """Make this the workspace's graph. Models stay if they were trained on the same one."""
@@ -236,10 +247,15 @@ class Workspace:
     def _read_graph(self, stored: _StoredGraph) -> Dataset:
         if formats.digest(json.dumps(stored.files).encode()) != stored.folder:
             raise _Damaged(self.path / "workspace.json", "is not as kgxai wrote it")
-        readers = {name: partial(self._read_file, stored, name) for name in stored.files}
-        texts = {n: readers.pop(f"{n}.parquet") for n in TEXTS if f"{n}.parquet" in readers}
-        files = {name: read() for name, read in readers.items()}
-        return formats.dataset_from(files, formats.LazyTables(texts))
+        lazy = {f"{name}.parquet" for name in TEXTS}
+        files = {name: self._read_file(stored, name) for name in stored.files if name not in lazy}
+        return formats.dataset_from(files, self._texts(stored))
+
+    def _texts(self, stored: _StoredGraph) -> formats.LazyTables:
+        names = (name for name in TEXTS if f"{name}.parquet" in stored.files)
+        return formats.LazyTables(
+            {n: partial(self._read_file, stored, f"{n}.parquet") for n in names}
+        )
 
     def _read_file(self, stored: _StoredGraph, name: str) -> bytes:
         file = self.path / "graphs" / stored.folder / name

@@ -89,11 +89,11 @@ class Guided(nn.Module):
         """
         shape, generator = (MAX_WORDS, len(self._claims)), torch.Generator().manual_seed(attempt)
         noise = -torch.empty(shape).exponential_(generator=generator).log().to(users.device)
-        found = []
-        for part in zip(
-            *(t.split(_AT_ONCE) for t in (users, items, self._encode(cues))), strict=True
-        ):
-            found += self.corpus.vocabulary.decode(self._tokens(*part, noise * bool(attempt)))
+        found, numbers = [], self._encode(cues)
+        for start in range(0, len(cues), _AT_ONCE):
+            part = slice(start, start + _AT_ONCE)
+            tokens = self._tokens(users[part], items[part], numbers[part], noise * bool(attempt))
+            found += self.corpus.vocabulary.decode(tokens)
         return found
 
     def _tokens(self, users: Tensor, items: Tensor, cues: Tensor, noise: Tensor) -> Tensor:

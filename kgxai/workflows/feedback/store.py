@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from kgxai.errors import WorkspaceError
 from kgxai.graphs import Node
 from kgxai.workflows.formats import digest
-from kgxai.workflows.text.joined import GraphFiles
+from kgxai.workflows.text.grouping import stored_grouping
 from kgxai.workflows.workspace import Workspace
 
 Scope = Literal["item", "user"]
@@ -66,14 +66,14 @@ class FeedbackStore:
         """Return the dislikes of one user or of all, oldest first."""
         table = self._table()
         found = _dislikes(table if user is None else table.filter(pc.field("user") == user))
-        if found and (grouping := GraphFiles(self._workspace.path).grouping()):
+        if found and (grouping := stored_grouping(self._workspace)):
             return _reworded(found, grouping.nodes_for)
         return found
 
     def add(self, dislikes: Sequence[Dislike]) -> list[Dislike]:
         """Store, in one step, those whose user and item no other command has stored meanwhile."""
         with self._workspace.writing():
-            if grouping := GraphFiles(self._workspace.path).grouping():
+            if grouping := stored_grouping(self._workspace):
                 stored = self._append(_reworded(dislikes, grouping.aspects_of))
                 return _reworded(stored, grouping.nodes_for)
             return self._append(dislikes)

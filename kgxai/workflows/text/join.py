@@ -8,14 +8,15 @@ from pathlib import Path
 
 import pandas as pd
 
+from kgxai.core.dataset import ASPECT_TRIPLES, GROUPING, Dataset
 from kgxai.data.regroup import aspect_triples, mentioned, regroup
-from kgxai.data.summary import listed
+from kgxai.data.summary import Summary, listed
 from kgxai.errors import UsageError, WorkspaceError
 from kgxai.graphs import ASPECT, Graph, Vocabulary
 from kgxai.text.concepts.matching import Matcher, plain
 from kgxai.text.concepts.table import Concepts
 from kgxai.workflows.feedback.store import FeedbackStore
-from kgxai.workflows.text.joined import GROUPING, TRIPLES, GraphFiles, Grouping, Stored
+from kgxai.workflows.text.grouping import Grouping
 from kgxai.workflows.workspace import Workspace
 
 # How many of a concept's aspects its name shows.
@@ -47,12 +48,12 @@ def join_concepts(workspace: Workspace, concepts: Concepts, into: Path, force: b
     in_place = _same(workspace, into)
     target = workspace if in_place else Workspace(into)
     with workspace.writing() if in_place else nullcontext():
-        stored = GraphFiles(workspace.path).everything()
+        dataset, summary = workspace.load_dataset(), workspace.summary()
         dislikes = FeedbackStore(workspace)
         dislikes.read()  # if they are damaged, nothing is changed
-        aspects = _original_aspects(stored)
+        aspects = _original_aspects(dataset)
         grouping, notes = _group(aspects, concepts)
-        graph = _store(stored, grouping, target, force)
+        graph = _store(dataset, summary, grouping, target, force)
     if not in_place:
         if copied := FeedbackStore(target).copy_from(dislikes):
             notes.append(f"stored dislikes that were copied: {len(copied):,}")
@@ -99,16 +100,16 @@ def _about_into(error: WorkspaceError) -> WorkspaceError:
     return WorkspaceError(str(error).replace("with -w", "with --into"))
 
 
-def _original_aspects(stored: Stored) -> pd.DataFrame:
+def _original_aspects(dataset: Dataset) -> pd.DataFrame:
     """Return id and name, commonest first."""
-    graph = stored.dataset.graph
+    graph = dataset.graph
     if not graph.num_aspects:
         raise UsageError(
             "this graph has no aspects to join into concepts; build it again from data with "
             "review text or a table of aspects"
         )
-    if stored.grouping:
-        return stored.grouping.aspects[["id", "name"]]
+    if GROUPING in dataset.texts:
+        return Grouping(dataset.texts[GROUPING]).aspects[["id", "name"]]
     rows = pd.DataFrame({"id": graph.ids[ASPECT].ids, "name": graph.ids[ASPECT].names})
     counts = rows["id"].map(mentioned(graph).value_counts()).fillna(0)
     return rows.loc[counts.sort_values(ascending=False, kind="stable").index]
@@ -169,19 +170,21 @@ def _label(concept: str, members: list[str]) -> str:
     return f"{concept} ({', '.join(shown)})" if shown else concept
 
 
-def _store(stored: Stored, grouping: Grouping, target: Workspace, force: bool) -> Graph:
-    old, aspects = stored.dataset, grouping.aspects
+def _store(
+    old: Dataset, summary: Summary, grouping: Grouping, target: Workspace, force: bool
+) -> Graph:
+    aspects = grouping.aspects
     nodes = aspects.drop_duplicates("node").sort_values("node")
-    triples = aspect_triples(old.graph) if stored.triples is None else stored.triples
+    triples = old.texts[ASPECT_TRIPLES] if GROUPING in old.texts else aspect_triples(old.graph)
     group_of = dict(zip(aspects["id"], aspects["node"], strict=True))
     groups = Vocabulary(ASPECT, nodes["node"], nodes["node_name"])
     graph = regroup(old.graph, groups, group_of, triples)
     # Stored with the graph, these two change in the same rename as it does.
-    texts = {**old.texts, GROUPING: grouping.table, TRIPLES: triples}
+    texts = {**old.texts, GROUPING: grouping.table, ASPECT_TRIPLES: triples}
     dataset = replace(old, graph=graph, texts=texts)
-    notes = [note for note in stored.summary.notes if not note.startswith(_NOTE)]
+    notes = [note for note in summary.notes if not note.startswith(_NOTE)]
     summary = replace(
-        stored.summary,
+        summary,
         aspects=graph.num_aspects,
         triples=graph.num_triples,
         notes=[*notes, f"{_NOTE}: {len(aspects):,} into {graph.num_aspects:,} nodes"],

@@ -1,23 +1,15 @@
 """What a graph of concepts keeps beside it: the aspects that its nodes stand for."""
 
-import io
-import json
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
-from pydantic import TypeAdapter
 
-from kgxai.core.dataset import Dataset
-from kgxai.data.summary import Summary
+from kgxai.core.dataset import GROUPING
 from kgxai.graphs import ASPECT, Node
 from kgxai.text.concepts.matching import Matcher
-from kgxai.workflows.workspace import Workspace, _Replaced, _StoredGraph
-
-# The names of two tables among the graph's files: `Grouping.table`, and the original triples.
-GROUPING, TRIPLES = "grouping", "aspect_triples"
+from kgxai.workflows.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -70,39 +62,9 @@ class Grouping:
         return found
 
 
-@dataclass(frozen=True)
-class Stored:
-    """`grouping` and `triples` are None unless the graph is one of concepts."""
-
-    dataset: Dataset
-    summary: Summary
-    grouping: Grouping | None
-    triples: pd.DataFrame | None
-
-
-class GraphFiles(Workspace):
-    """Reads those of the graph's files that a `Dataset` leaves out."""
-
-    def grouping(self) -> Grouping | None:
-        while True:
-            with suppress(_Replaced):  # a rebuild took the files away
-                return self._grouping(self._stored_graph())
-
-    def everything(self) -> Stored:
-        stored = self._stored_graph()
-        about = json.loads(self._read_file(stored, "graph.json"))
-        summary = TypeAdapter(Summary).validate_python(about["summary"])
-        extras = self._grouping(stored), self._table(stored, TRIPLES)
-        return Stored(self._read_graph(stored), summary, *extras)
-
-    def _grouping(self, stored: _StoredGraph) -> Grouping | None:
-        table = self._table(stored, GROUPING)
-        return None if table is None else Grouping(table)
-
-    def _table(self, stored: _StoredGraph, name: str) -> pd.DataFrame | None:
-        if (file := f"{name}.parquet") not in stored.files:
-            return None
-        return pd.read_parquet(io.BytesIO(self._read_file(stored, file)))
+def stored_grouping(workspace: Workspace) -> Grouping | None:
+    table = workspace.text_table(GROUPING)
+    return None if table is None else Grouping(table)
 
 
 def _distinct(nodes: Iterable[Node]) -> list[Node]:
