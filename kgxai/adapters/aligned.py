@@ -51,11 +51,17 @@ def aligned(graph: Graph, model: Any, name: str) -> tuple[Recommender, list[str]
     return _ScoringModel(model, numbering), numbering.notes
 
 
+def _device_of(model: Any) -> torch.device:
+    """Return where a model wants its arguments, which need not be where the graph is."""
+    weights = model.parameters() if isinstance(model, torch.nn.Module) else ()
+    return next((tensor.device for tensor in weights), torch.device("cpu"))
+
+
 class _ScoringModel:
-    def __init__(self, model: Any, numbering: Numbering) -> None:
-        self._model, self._numbering = model, numbering
-        weights = model.parameters() if isinstance(model, torch.nn.Module) else ()
-        self._device = next((tensor.device for tensor in weights), torch.device("cpu"))
+    def __init__(
+        self, model: Any, numbering: Numbering, device: torch.device | None = None
+    ) -> None:
+        self._model, self._numbering, self._device = model, numbering, device or _device_of(model)
 
     def score(self, users: Tensor) -> Tensor:
         numbering, graph = self._numbering, self._numbering.graph
@@ -79,12 +85,14 @@ class _MaskingModel:
         ordered, order = users.sort(stable=True)
         turns = expand(ordered.unique_consecutive(return_counts=True)[1])[1]
         scores = torch.empty(len(users), self._numbering.num_items, device=users.device)
+        device = _device_of(self._model)
         for turn in range(int(turns.max()) + 1):
             rows = order[turns == turn]
-            mask = Mask.of(users[rows], torch.full_like(rows, ALL_ITEMS), blocked[rows])
+            own = users[rows].to(device)
+            mask = Mask.of(own, torch.full_like(own, ALL_ITEMS), blocked[rows].to(device))
             with their_code(self._numbering.name):
                 view = self._model.masked(mask)
-            scores[rows] = _ScoringModel(view, self._numbering).score(users[rows])
+            scores[rows] = _ScoringModel(view, self._numbering, device).score(users[rows])
         return scores
 
     def masked(self, mask: Mask) -> Recommender:

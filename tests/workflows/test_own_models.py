@@ -122,7 +122,7 @@ def test_a_student_is_reused_for_the_same_scores_and_never_for_others(copied):
 
 
 def test_a_model_with_only_score_and_masked_changes_as_the_teacher_that_it_wraps(copied):
-    models = kgxai.Models(copied)
+    models = kgxai.Models(copied, device="cpu")
     efm = models.teacher("efm")
     plain = type(
         "Plain", (), {"score": lambda _, u: efm.score(u), "masked": lambda _, m: efm.masked(m)}
