@@ -42,10 +42,11 @@ def test_every_launch_compiles_for_sm_90(monkeypatch):
     cpu, cuda = (kernels.for_device(torch.device(name)) for name in ("cpu", "cuda"))
     launches = {}
 
-    def record(kernel, programs, device, *arguments, **sizes):
+    def record(kernel, programs, device, *arguments, num_warps=4, **sizes):
         types = dict(zip(kernel.arg_names, map(mangle_type, arguments), strict=False))
         signature = types | dict.fromkeys(sizes, "constexpr")
-        launches[kernel.__name__, str(signature), str(sizes)] = ASTSource(kernel, signature, sizes)
+        source = ASTSource(kernel, signature, sizes)
+        launches[kernel.__name__, str(signature), str(sizes)] = source, {"num_warps": num_warps}
 
     def both(launcher, twin, *arguments):
         if isinstance(result := launcher(*arguments), Iterator):
@@ -60,7 +61,7 @@ def test_every_launch_compiles_for_sm_90(monkeypatch):
     kernel_results(power_law_graph(30, 40, 12, 9), queries=5, limit=250)
 
     assert len({name for name, _, _ in launches}) == 6
-    for source in launches.values():
-        compiled = triton.compile(source, target=GPUTarget("cuda", 90, 32))
+    for source, options in launches.values():
+        compiled = triton.compile(source, target=GPUTarget("cuda", 90, 32), options=options)
         assert ".target sm_90" in compiled.asm["ptx"]
         assert compiled.asm["cubin"]

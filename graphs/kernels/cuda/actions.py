@@ -8,7 +8,7 @@ from torch import Tensor
 from kgxai.graphs.csr import CSR
 from kgxai.graphs.kernels.cuda.common import among, find, launch
 
-_DIMS = 16  # embedding columns read at once
+_DIMS, _PRUNING_DIMS = 16, 8  # embedding columns read at once
 _SLOTS = 128
 _NOTHING = tl.constexpr(-(2**63) + 1)
 _LAST_EDGE = tl.constexpr(2**31 - 1)
@@ -27,6 +27,7 @@ def prune_actions(
     limit: int,
 ) -> tuple[Tensor, Tensor]:
     nodes, relations = paths.new_empty((len(paths), limit)), paths.new_empty((len(paths), limit))
+    block = max(2, triton.next_power_of_2(limit))
     launch(
         prune_kernel,
         len(paths),
@@ -35,8 +36,10 @@ def prune_actions(
         *(blocked, blocked.shape[1], embeddings, offsets, embeddings.shape[1]),
         *(nodes, relations, limit),
         REMOVE=remove,
-        BLOCK=max(2, triton.next_power_of_2(limit)),
-        DIMS=_DIMS,
+        BLOCK=block,
+        DIMS=_PRUNING_DIMS,
+        # The time to compile soars with the number of keys that a thread holds.
+        num_warps=max(4, block // 64),
     )
     return nodes, relations
 

@@ -11,7 +11,8 @@ from torch import Tensor
 from kgxai.graphs.csr import CSR
 from kgxai.graphs.kernels.cuda.common import among, launch
 
-_BLOCK = 128
+# Most rows are short, so one warp for each leaves fewer lanes idle.
+_SIZES = {"BLOCK": 64, "num_warps": 1}
 
 
 def count_steps(
@@ -29,7 +30,7 @@ def count_steps(
         prefixes,
         0,
         WRITE=False,
-        BLOCK=_BLOCK,
+        **_SIZES,
     )
     return counts
 
@@ -46,7 +47,7 @@ def write_steps(
     for (first, last), total in zip(pairwise(cuts), bounds[cuts].diff().tolist(), strict=True):
         out = prefixes.new_empty((len(prefixes) + 1, total))
         arguments = *_arguments(csr, prefixes, relation, blocked), bounds, first, out, total
-        launch(step_kernel, last - first, csr.device, *arguments, WRITE=True, BLOCK=_BLOCK)
+        launch(step_kernel, last - first, csr.device, *arguments, WRITE=True, **_SIZES)
         yield out
 
 
