@@ -16,10 +16,10 @@ def node_numbers(graph: Graph, kind: str, rows: Tensor) -> Tensor:
     if rows.dim() != 1 or rows.is_floating_point():
         raise UsageError(f"{kind} rows must be a one-dimensional integer tensor")
     if len(rows):
-        low, high = torch.aminmax(rows)
+        low, high = torch.stack(torch.aminmax(rows)).tolist()
         if low < 0 or high >= len(graph.ids[kind]):
             raise UsageError(
-                f"{kind} row {int(low if low < 0 else high)} is out of range; "
+                f"{kind} row {low if low < 0 else high} is out of range; "
                 f"the graph has rows 0 to {len(graph.ids[kind]) - 1}"
             )
     numbers = rows.to(graph.device, torch.int32).contiguous()

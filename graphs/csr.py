@@ -43,7 +43,7 @@ def offsets(counts: Tensor) -> Tensor:
     """
     # Padding would wake torch's threads, which then spin on the cores that the kernels need.
     bounds = counts.new_empty(len(counts) + 1)
-    bounds[0] = 0
+    bounds[:1].zero_()  # assigning 0 would copy it from the host, and wait for a GPU
     torch.cumsum(counts, 0, out=bounds[1:])
     return bounds
 

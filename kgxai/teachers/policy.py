@@ -42,7 +42,8 @@ class PolicyNetwork(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """`nodes` and `relations` are frozen embeddings; `zero` sets blocked nodes' to 0."""
         started = paths.relations.shape[1] > 0
-        visited = paths.nodes[:, [0, -1, -2 if started else -1]].long()
+        # Indexing by a list would copy it to the device, and wait for that.
+        visited = torch.stack([paths.nodes[:, n] for n in (0, -1, -2 if started else -1)], 1).long()
         last = paths.relations[:, -1].long() if started else torch.full_like(paths.queries, STAY)
         absent = (
             _is_blocked(visited, paths) if zero else torch.zeros_like(visited, dtype=torch.bool)
