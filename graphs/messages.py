@@ -3,6 +3,7 @@
 DGL's wheels have no CUDA. All operations are differentiable in both of their arguments.
 """
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -74,7 +75,10 @@ class Links:
     def singular_vectors(self, weights: Tensor, rank: int) -> Tensor:
         """Return [tails, at most `rank`]: the table's leading right singular vectors."""
         cells = torch.stack([self.heads, self.tails])
-        table = torch.sparse_coo_tensor(cells, weights, self.shape, check_invariants=False)
+        with warnings.catch_warnings():
+            # torch 2.11 says that the checks are off by default, even if it is told not to check.
+            warnings.filterwarnings("ignore", "Sparse invariant checks")
+            table = torch.sparse_coo_tensor(cells, weights, self.shape, check_invariants=False)
         return torch.svd_lowrank(table, min(rank, *self.shape), niter=4)[2].contiguous()
 
     @cached_property
