@@ -115,4 +115,5 @@ def scrutinize(
 
 
 def _mean(values: Tensor) -> float | None:
-    return values.double().mean().item() if len(values) else None
+    # A GPU multiplies by 1 / n, and would differ from `evaluate` in the last digit.
+    return values.cpu().double().mean().item() if len(values) else None
