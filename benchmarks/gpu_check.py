@@ -34,7 +34,7 @@ from kgxai.teachers.profile import path_counts
 from kgxai.teachers.transe import TransE, TransESettings
 
 _CPU_THREADS = 2  # as for the other benchmarks
-_PAIRINGS = {
+PAIRINGS = {
     "pgpr": ["kprn", "kprn-vanilla", "kprn-probed"],
     "cafe": ["kprn", "prince", "counter"],
     "efm": ["ham", "sam", "ham-vanilla", "sam-vanilla", "prince", "counter"],
@@ -86,7 +86,7 @@ def models(teacher: str, device: torch.device, source: str | None) -> bool:
         workspace, twin = Path(scratch, "first"), Path(scratch, "second")
         kgxai.build_graph(source, workspace=workspace)
         shutil.copytree(workspace, twin)
-        evaluate = partial(kgxai.evaluate, teacher, _PAIRINGS[teacher], users=300, ranked_users=20)
+        evaluate = partial(kgxai.evaluate, teacher, PAIRINGS[teacher], users=300, ranked_users=20)
         there = evaluate(workspace=workspace, device=device.type)
         here = evaluate(workspace=workspace, device="cpu")
         same = _agree(f"{teacher}'s nDCG", here.teacher.ndcg, there.teacher.ndcg)
@@ -94,13 +94,13 @@ def models(teacher: str, device: torch.device, source: str | None) -> bool:
             for metric in ("aao", "ngld", "fell", "spearman"):
                 values = getattr(row, metric), getattr(there.explainers[name], metric)
                 same &= _agree(f"{name}'s {metric}", *values)
-        same &= _feedback(teacher, workspace, device)
         again = evaluate(workspace=twin, device=device.type)
         for name, row in there.explainers.items():
             if row != again.explainers[name]:
                 print(f"  {name}'s figures are DIFFERENT in a second run")
                 same = False
-        return _same_weights(workspace, twin) and same
+        same &= _same_weights(workspace, twin)
+        return _feedback(teacher, workspace, device) and same
 
 
 def _same_weights(workspace: Path, twin: Path) -> bool:
@@ -210,7 +210,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", nargs="?")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    names = ["kernels", "messages", "commands", *_PAIRINGS, "throughput"]
+    names = ["kernels", "messages", "commands", *PAIRINGS, "throughput"]
     parser.add_argument("--only", nargs="+", choices=names, default=names, help="checks to run")
     arguments = parser.parse_args()
     try:
@@ -225,7 +225,7 @@ def main() -> None:
         "kernels": partial(kernel_parity, device),
         "messages": partial(message_parity, device),
         "commands": partial(commands, device, arguments.source),
-        **{name: partial(models, name, device, arguments.source) for name in _PAIRINGS},
+        **{name: partial(models, name, device, arguments.source) for name in PAIRINGS},
         "throughput": partial(throughput, device),
     }
     for name in arguments.only:
