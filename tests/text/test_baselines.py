@@ -106,6 +106,15 @@ def test_the_predicted_feature_is_the_items_own_that_best_suits_the_user(feature
     assert table.held_by(torch.tensor([2, 0, 3, 0])).sum(1).tolist() == [0, 2, 3, 2]
 
 
+def test_a_record_cannot_copy_a_feature_that_it_alone_names(features):
+    table, _ = features
+    strap, sound = 1, 4  # two of the records on item 0
+    assert table.held_by(torch.tensor([0, 0]), torch.tensor([strap, sound])).sum(1).tolist() == [
+        1,
+        2,
+    ]
+
+
 def test_an_undecided_gate_gives_the_mean_of_the_two_cells():
     cell, (word, feature, hidden) = FusedGRU(4, 4), torch.randn(3, 2, 4)
     torch.nn.init.zeros_(cell.gate.weight)

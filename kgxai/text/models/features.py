@@ -7,7 +7,6 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from kgxai.graphs.messages import Links
 from kgxai.text.corpus import UNK, Corpus
 
 _PAIRS_AT_ONCE = 2048
@@ -30,10 +29,17 @@ class Features:
 
         self.of_users = counts(train.users, graph.num_users)
         self.of_items = counts(train.items, graph.num_items)
+        self.of_records = counts(torch.arange(len(train)), len(train))
 
-    def held_by(self, items: Tensor) -> Tensor:
-        """Return [items, features]: whether a training sentence on the item names the feature."""
-        return self._item_links.take(items).dense()
+    def held_by(self, items: Tensor, without: Tensor | None = None) -> Tensor:
+        """Return [items, features]: whether a training sentence on the item names the feature.
+
+        `without` gives for each item a training record of its own that does not count.
+        """
+        counts = self.of_items[items.cpu().numpy()]
+        if without is not None:
+            counts = counts - self.of_records[without.cpu().numpy()]
+        return torch.from_numpy((counts > 0).toarray()).to(items.device)
 
     def predict(self, users: Tensor, items: Tensor) -> Tensor:
         """Return [pairs] word numbers: the item's feature f with the largest Σ PMI(f', f).
@@ -67,9 +73,3 @@ class Features:
         both = (has.T @ has).tocsr()
         margins = both.sum(1) + max(1, len(self.words) - 1)
         return both.log1p(), np.log(margins), np.log(max(1, margins[1:].sum()))
-
-    @cached_property
-    def _item_links(self) -> Links:
-        cells = self.of_items.nonzero()
-        items, columns = (torch.from_numpy(c).long().to(self.words.device) for c in cells)
-        return Links(items, columns, torch.ones_like(items, dtype=torch.bool), self.of_items.shape)

@@ -50,7 +50,7 @@ class PEPLERSettings(TextSettings):
     rating_layers: Depth = Field(3, description="sigmoid layers of the rating network")
     l2: NonNegativeFloat = Field(1.0, description="L2 penalty on the embeddings of IDs")
     batch: PositiveInt = Field(128, description="records in a step")
-    epochs: PositiveInt = 6
+    epochs: PositiveInt = 5
     patience: PositiveInt = 1
 
 

@@ -67,6 +67,8 @@ class SAER(RatingModel):
     Departures from the paper:
 
     - Words start at random, not from GloVe, which no dependency provides.
+    - In training, a record copies only the features that the item's other records name. Its own
+      would always be there, which no new pair can count on.
     - The rater's IDs have an L2 penalty, and each rating is ranked against one other of its user's.
     - The last stage samples sentences for a part of each batch, and takes few epochs.
     - The search's random numbers are hashed from the pair, so that its sentence is always the same.
@@ -144,7 +146,8 @@ class SAER(RatingModel):
         return mse_loss(own, batch.ratings) + self.settings.ranking_weight * hinge + penalty
 
     def _text_loss(self, batch: Batch) -> Tensor:
-        nll, gate = self.generator.read(batch.tokens, *self._begin(batch.users, batch.items))
+        begun = self._begin(batch.users, batch.items, batch.rows)
+        nll, gate = self.generator.read(batch.tokens, *begun)
         return nll + _GATE_PENALTY * gate
 
     def _align(self, train: Batch, valid: Batch, settings: SAERSettings) -> Training:
@@ -163,7 +166,9 @@ class SAER(RatingModel):
         def losses() -> Iterator[Tensor]:
             for batch in train.split(settings.batch, shuffled=True):
                 few = next(batch.split(settings.samples))
-                tokens, one_hot = self.generator.sample(*self._begin(few.users, few.items))
+                tokens, one_hot = self.generator.sample(
+                    *self._begin(few.users, few.items, few.rows)
+                )
                 critic.requires_grad_(True)
                 real, fake = critic(few.tokens[:, 1:]), critic(tokens)
                 (softplus(-real) + softplus(fake)).mean().backward()
@@ -184,10 +189,12 @@ class SAER(RatingModel):
             "validation -(NLL + misalignment)",
         )
 
-    def _begin(self, users: Tensor, items: Tensor) -> tuple[Tensor, Context]:
+    def _begin(
+        self, users: Tensor, items: Tensor, rows: Tensor | None = None
+    ) -> tuple[Tensor, Context]:
         with torch.no_grad():
             sentiment = self.rater.sentiment(users, items)
-        return self.generator.begin(users, items, sentiment)
+        return self.generator.begin(users, items, sentiment, rows)
 
     @torch.no_grad()
     def _clipped(self, users: Tensor, items: Tensor) -> Tensor:

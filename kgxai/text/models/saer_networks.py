@@ -108,9 +108,12 @@ class Generator(nn.Module):
         self.copy_view = linear(hidden, _COPY_ROWS)
         self.copy_query = linear(_COPY_ROWS + 2 * dim, dim, bias=False)
 
-    def begin(self, users: Tensor, items: Tensor, sentiment: Tensor) -> tuple[Tensor, Context]:
+    def begin(
+        self, users: Tensor, items: Tensor, sentiment: Tensor, rows: Tensor | None
+    ) -> tuple[Tensor, Context]:
+        """`rows` are the pairs' places among the training records, if they are being learned."""
         ids = self.pairs(users, items)
-        context = Context(self.from_sentiment(sentiment), ids, self.features.held_by(items))
+        context = Context(self.from_sentiment(sentiment), ids, self.features.held_by(items, rows))
         return self.start(ids).tanh(), context
 
     def advance(self, vectors: Tensor, hidden: Tensor) -> Tensor:
