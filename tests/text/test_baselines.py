@@ -18,7 +18,7 @@ from tests.text.tiny import planted_tables, planted_workspace
 
 SMALL = {"dim": 16, "hidden": 32, "batch": 64, "learning_rate": 0.02, "dropout": 0, "l2": 0.1}
 QUICK = {
-    "nrt": {**SMALL, "epochs": 12},
+    "nrt": {**SMALL, "rating_learning_rate": 0.005, "epochs": 12},
     "nete": {**SMALL, "epochs": 12, "rating_learning_rate": 0.005},
     "saer": {**SMALL, "epochs": 12, "rating_learning_rate": 0.005, "rating_dropout": 0},
 }
@@ -53,6 +53,15 @@ def test_a_baseline_copes_with_few_sentences_and_another_scale(sparse, name):
     users, items = model.corpus.train.users, model.corpus.train.items
     assert abs(model.rate(users, items).mean() - 0.5) < 0.5
     assert all(model.write(users, items))
+
+
+@pytest.mark.parametrize("name", QUICK)
+def test_without_validation_rows_a_baseline_trains_and_has_no_score(sparse, name):
+    corpus = Models(sparse, device="cpu").text.corpus
+    nobody = corpus.train.users[:0]
+    corpus.valid = Records(nobody, nobody, nobody.float(), [], {})
+    settings = entry_of(name).settings_class(**{**QUICK[name], "epochs": 1})
+    assert entry_of(name).model_class(None)(corpus, settings).fit().best is None
 
 
 @pytest.mark.parametrize("name", ["nrt", "nete", "saer", "pepler", "rgcl"])

@@ -3,17 +3,16 @@
 from typing import ClassVar
 
 import torch
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss, one_hot
 
-from kgxai.core.training import Training
+from kgxai.core.training import Training, run_epochs
 from kgxai.text.corpus import Corpus
 from kgxai.text.models.base import (
     Batch,
     RatingModel,
     embedding_table,
-    fit_records,
     validation_loss,
     word_loss,
 )
@@ -25,23 +24,25 @@ from kgxai.text.models.parts import (
     SigmoidRater,
     linear,
     remember,
+    take_step,
     word_output,
 )
 from kgxai.text.words import Words
 
-LEVELS = 5
+LEVELS, _CLIP = 5, 5.0
 
 
 class NRTSettings(RecurrentSettings):
     search: ClassVar = {
-        "l2": (3.0, 30.0),
+        "l2": (25.0, 3.0),
         "learning_rate": (2e-3, 1e-2),
         "dropout": (0.4, 0.0),
         "hidden": (256,),
-        "rating_layers": (2,),
+        "rating_learning_rate": (1e-3,),
     }
 
     rating_layers: Depth = Field(5, description="sigmoid layers of the rating network")
+    rating_learning_rate: PositiveFloat = Field(1e-4, description="step size for that network")
     l2: NonNegativeFloat = Field(10.0, description="L2 penalty on the embeddings of IDs")
 
 
@@ -59,8 +60,9 @@ class NRT(RatingModel):
     """h_0 = tanh(W·[e_u ; e_v ; onehot(r̂)] + b), with the predicted rating in training too.
 
     This is the form that later papers compare with: it decodes greedily and does not predict the
-    review's bag of words. The original's L2 penalty is kept on the IDs, and dropout is added,
-    because on small data the ratings are overfitted long before the sentences are learned.
+    review's bag of words. The original's L2 penalty is kept on the IDs, dropout is added, and the
+    rating network takes smaller steps, because on small data the ratings are overfitted long before
+    the sentences are learned.
     """
 
     def __init__(self, corpus: Corpus, settings: NRTSettings) -> None:
@@ -96,20 +98,29 @@ class NRT(RatingModel):
 
     def fit(self) -> Training:
         train, valid = (Batch.of(r, self.corpus) for r in (self.corpus.train, self.corpus.valid))
-
-        def loss(batch: Batch) -> Tensor:
-            total = mse_loss(self.rate(batch.users, batch.items), batch.ratings)
-            total = total + self.settings.l2 * self.pairs.penalty()
-            return total + self.nll(written) if len((written := batch.written()).rows) else total
-
-        return fit_records(
-            "nrt",
-            self,
-            self.settings,
-            train,
-            loss,
-            lambda: validation_loss(valid, self.nll, self.rate),
+        settings, slow = self.settings, dict.fromkeys(self.rater.parameters())
+        optimiser = torch.optim.AdamW(
+            [
+                {"params": [weight for weight in self.parameters() if weight not in slow]},
+                {"params": list(slow), "lr": settings.rating_learning_rate},
+            ],
+            settings.learning_rate,
+            weight_decay=settings.weight_decay,
+            fused=True,
         )
+
+        def epoch() -> None:
+            for batch in train.split(settings.batch, shuffled=True):
+                loss = mse_loss(self.rate(batch.users, batch.items), batch.ratings)
+                if len((written := batch.written()).rows):
+                    loss = loss + self.nll(written)
+                (loss + settings.l2 * self.pairs.penalty()).backward()
+                take_step("nrt", optimiser, _CLIP)
+
+        def validate() -> float:
+            return -validation_loss(valid, self.nll, self.rate)
+
+        return run_epochs("nrt", self, settings, epoch, validate, "validation -(NLL + MSE)")
 
     def _first_state(self, users: Tensor, items: Tensor) -> Tensor:
         pairs = self.pairs(users, items)

@@ -33,7 +33,7 @@ _MARGIN, _GATE_PENALTY, _CLIP = 1.5 / 4, 0.005, 5.0
 
 class SAERSettings(RecurrentSettings):
     search: ClassVar = {
-        "dropout": (0.4, 0.0),
+        "dropout": (0.2, 0.6),
         "learning_rate": (2e-3, 1e-2),
         "l2": (50.0, 0.0),
         "ranking_weight": (0.01, 0.5),
@@ -46,6 +46,7 @@ class SAERSettings(RecurrentSettings):
     rating_learning_rate: PositiveFloat = Field(
         1e-3, description="step size for the rater, the regressor and the last stage"
     )
+    dropout: Dropout = Field(0.4, description="share of the GRU's inputs and outputs to drop")
     rating_dropout: Dropout = Field(0.4, description="share of the rater's embeddings to drop")
     l2: NonNegativeFloat = Field(10.0, description="L2 penalty on the rater's embeddings")
     ranking_weight: NonNegativeFloat = Field(0.1, description="weight of the rater's hinge loss")

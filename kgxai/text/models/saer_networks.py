@@ -101,8 +101,8 @@ class Generator(nn.Module):
         self.gru = nn.GRU(dim, hidden, batch_first=True)
         remember(self.gru)
         self.gates = linear(hidden, 2)
-        # Few words carry sentiment or are features, so both gates start nearly shut.
-        nn.init.constant_(self.gates.bias, -2.0)
+        # Few words are features, so the copy gate starts nearly shut.
+        nn.init.constant_(self.gates.bias[1:], -2.0)
         self.from_state, self.from_sentiment = linear(hidden, hidden), linear(dim, hidden, False)
         self.output = word_output(corpus, hidden)
         self.copy_view = linear(hidden, _COPY_ROWS)
