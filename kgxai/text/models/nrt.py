@@ -25,6 +25,7 @@ from kgxai.text.models.parts import (
     linear,
     remember,
     take_step,
+    two_speeds,
     word_output,
 )
 from kgxai.text.words import Words
@@ -98,16 +99,8 @@ class NRT(RatingModel):
 
     def fit(self) -> Training:
         train, valid = (Batch.of(r, self.corpus) for r in (self.corpus.train, self.corpus.valid))
-        settings, slow = self.settings, dict.fromkeys(self.rater.parameters())
-        optimiser = torch.optim.AdamW(
-            [
-                {"params": [weight for weight in self.parameters() if weight not in slow]},
-                {"params": list(slow), "lr": settings.rating_learning_rate},
-            ],
-            settings.learning_rate,
-            weight_decay=settings.weight_decay,
-            fused=True,
-        )
+        settings, slow = self.settings, self.rater.parameters()
+        optimiser = two_speeds(self, settings, slow, settings.rating_learning_rate)
 
         def epoch() -> None:
             for batch in train.split(settings.batch, shuffled=True):

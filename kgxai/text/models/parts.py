@@ -1,7 +1,7 @@
 """Layers that several baselines share, each set up to learn within a few hundred steps."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import pairwise
 from typing import Annotated, Self
@@ -11,7 +11,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from kgxai.core.settings import Width
-from kgxai.core.training import Training
+from kgxai.core.training import Training, TrainingSettings
 from kgxai.errors import UsageError
 from kgxai.text.corpus import PAD, Corpus
 from kgxai.text.models.base import Batch, TextSettings, embedding_table, output_layer
@@ -110,6 +110,19 @@ def word_output(corpus: Corpus, dim: int) -> nn.Linear:
     layer = output_layer(dim, len(vocabulary))
     layer.bias.data = (counts / counts.sum()).log()
     return layer
+
+
+def two_speeds(
+    model: nn.Module, settings: TrainingSettings, slow: Iterable[Tensor], slow_rate: float
+) -> torch.optim.Optimizer:
+    """Return Adam for a model, some of whose weights have a step size of their own."""
+    apart = dict.fromkeys(slow)
+    rest = [weight for weight in model.parameters() if weight not in apart]
+    optimiser = torch.optim.AdamW(
+        rest, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+    )
+    optimiser.add_param_group({"params": list(apart), "lr": slow_rate})
+    return optimiser
 
 
 def take_step(name: str, optimiser: torch.optim.Optimizer, clip: float) -> None:

@@ -16,7 +16,7 @@ from kgxai.core.training import Training, run_epochs
 from kgxai.errors import UsageError
 from kgxai.text.corpus import PAD, Corpus
 from kgxai.text.models.base import Batch, RatingModel, TextSettings, validation_loss
-from kgxai.text.models.parts import Depth, PairEmbedding, SigmoidRater, take_step, whole
+from kgxai.text.models.parts import Depth, PairEmbedding, SigmoidRater, take_step, two_speeds, whole
 from kgxai.text.pretrained import load_pretrained, quick_dtype
 from kgxai.text.records import Records
 from kgxai.text.words import MAX_WORDS, Words, spelled, words
@@ -116,15 +116,8 @@ class PEPLER(RatingModel):
         corpus, settings = self.corpus, self.settings
         train, valid = Batch.of(corpus.train, corpus), Batch.of(corpus.valid, corpus)
         pieces, nll = self.pieces(corpus.train), partial(self.nll, pieces=self.pieces(corpus.valid))
-        new = [self.bos, *self.pairs.parameters(), *self.rater.parameters()]
         pretrained = [*self.body.parameters(), *(self.head.parameters() if self.head else ())]
-        pretrained = list(dict.fromkeys(pretrained))
-        optimiser = torch.optim.AdamW(
-            [{"params": new}, {"params": pretrained, "lr": settings.base_learning_rate}],
-            settings.learning_rate,
-            weight_decay=settings.weight_decay,
-            fused=True,
-        )
+        optimiser = two_speeds(self, settings, pretrained, settings.base_learning_rate)
 
         def epoch() -> None:
             for batch in train.split(settings.batch, shuffled=True):

@@ -137,7 +137,8 @@ class Generator(nn.Module):
 
     def sample(self, hidden: Tensor, context: Context) -> tuple[Tensor, Tensor]:
         """Draw by straight-through Gumbel-softmax: [n, length] tokens, and the same as one-hot."""
-        vectors, drawn, tokens = self.words.weight[BOS].expand(len(hidden), -1), [], []
+        drawn: list[Tensor] = []
+        vectors, tokens = self.words.weight[BOS].expand(len(hidden), -1), []
         ended = torch.zeros(len(hidden), dtype=torch.bool, device=hidden.device)
         while len(drawn) < MAX_WORDS and not ended.all():
             hidden = self.advance(vectors, hidden)
