@@ -17,10 +17,11 @@ from tests.text.planted_answers import assert_learned, assert_restored
 from tests.text.tiny import planted_tables, planted_workspace
 
 SMALL = {"dim": 16, "hidden": 32, "batch": 64, "learning_rate": 0.02, "dropout": 0, "l2": 0.1}
+STAGED = {**SMALL, "text_l2": 0.01}
 QUICK = {
     "nrt": {**SMALL, "rating_learning_rate": 0.005, "epochs": 12},
-    "nete": {**SMALL, "epochs": 12, "rating_learning_rate": 0.005},
-    "saer": {**SMALL, "epochs": 12, "rating_learning_rate": 0.005, "rating_dropout": 0},
+    "nete": {**STAGED, "epochs": 12, "rating_learning_rate": 0.005},
+    "saer": {**STAGED, "epochs": 12, "rating_learning_rate": 0.005, "rating_dropout": 0},
 }
 
 

@@ -37,6 +37,7 @@ from kgxai.text.words import Words
 class NETESettings(RecurrentSettings):
     search: ClassVar = {
         "learning_rate": (2e-3, 1e-2),
+        "text_l2": (10.0, 0.0),
         "dropout": (0.4, 0.0),
         "rating_learning_rate": (3e-4, 3e-3),
         "l2": (10.0, 100.0),
@@ -46,6 +47,7 @@ class NETESettings(RecurrentSettings):
     rating_layers: Depth = Field(4, description="sigmoid layers of the rating network")
     rating_learning_rate: PositiveFloat = Field(1e-3, description="step size for that network")
     l2: NonNegativeFloat = Field(50.0, description="L2 penalty on its embeddings of IDs")
+    text_l2: NonNegativeFloat = Field(3.0, description="L2 penalty on the text network's IDs")
 
 
 class FusedGRU(nn.Module):
@@ -99,7 +101,7 @@ class NETE(RatingModel):
     Only training sentences come with their own feature (the first, if they name several) and
     sentiment. For any other pair the feature is predicted by PMI, where the authors' code reads it
     from the held-out record, and the sentiment is whether r̂ reaches the middle of the scale. The L2
-    penalty is on the rating network's IDs alone, as it would flatten the deep sigmoid layers.
+    penalty is on both networks' IDs, and not on the deep sigmoid layers, which it would flatten.
     """
 
     def __init__(self, corpus: Corpus, settings: NETESettings) -> None:
@@ -133,6 +135,10 @@ class NETE(RatingModel):
             error = mse_loss(self.rate(batch.users, batch.items), batch.ratings)
             return error + settings.l2 * self.pairs.penalty()
 
+        def text_loss(batch: Batch) -> Tensor:
+            nll = self.template.nll(batch, features[batch.rows], liked[batch.rows])
+            return nll + settings.text_l2 * self.template.pairs.penalty()
+
         ratings = fit_records(
             "nete's ratings",
             nn.ModuleList([self.pairs, self.rater]),
@@ -147,7 +153,7 @@ class NETE(RatingModel):
             self.template,
             settings.for_sentences(train),
             train.written(),
-            lambda batch: self.template.nll(batch, features[batch.rows], liked[batch.rows]),
+            text_loss,
             lambda: validate(self.nll, None),
             "NLL",
         )

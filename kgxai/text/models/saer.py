@@ -33,6 +33,7 @@ _MARGIN, _GATE_PENALTY, _CLIP = 1.5 / 4, 0.005, 5.0
 
 class SAERSettings(RecurrentSettings):
     search: ClassVar = {
+        "text_l2": (10.0, 0.0),
         "dropout": (0.2, 0.6),
         "learning_rate": (2e-3, 1e-2),
         "l2": (50.0, 0.0),
@@ -49,6 +50,7 @@ class SAERSettings(RecurrentSettings):
     dropout: Dropout = Field(0.4, description="share of the GRU's inputs and outputs to drop")
     rating_dropout: Dropout = Field(0.4, description="share of the rater's embeddings to drop")
     l2: NonNegativeFloat = Field(10.0, description="L2 penalty on the rater's embeddings")
+    text_l2: NonNegativeFloat = Field(3.0, description="L2 penalty on the text network's IDs")
     ranking_weight: NonNegativeFloat = Field(0.1, description="weight of the rater's hinge loss")
     alignment_weight: NonNegativeFloat = Field(
         0.1, description="weight of the gap between a sentence's sentiment and the rating"
@@ -70,7 +72,7 @@ class SAER(RatingModel):
     - Words start at random, not from GloVe, which no dependency provides.
     - In training, a record copies only the features that the item's other records name. Its own
       would always be there, which no new pair can count on.
-    - The rater's IDs have an L2 penalty, and each rating is ranked against one other of its user's.
+    - All IDs have an L2 penalty, and each rating is ranked against one other of its user's.
     - The last stage samples sentences for a part of each batch, and takes few epochs.
     - The search's random numbers are hashed from the pair, so that its sentence is always the same.
     """
@@ -149,7 +151,7 @@ class SAER(RatingModel):
     def _text_loss(self, batch: Batch) -> Tensor:
         begun = self._begin(batch.users, batch.items, batch.rows)
         nll, gate = self.generator.read(batch.tokens, *begun)
-        return nll + _GATE_PENALTY * gate
+        return nll + _GATE_PENALTY * gate + self.settings.text_l2 * self.generator.pairs.penalty()
 
     def _align(self, train: Batch, valid: Batch, settings: SAERSettings) -> Training:
         """Minimise λ1·(R(x̃) - r̂)² - λ2·log D(x̃) + L_text, in turn with the discriminator D."""
