@@ -61,6 +61,8 @@ class Corpus:
             )
         # Predictions are clipped to the range of the training ratings.
         self.scale = self.train.ratings.min().item(), self.train.ratings.max().item()
+        # What one of five stars is on this scale. Losses count in it, to weigh the same on any.
+        self.star = (self.scale[1] - self.scale[0]) / 4 or 1.0
 
     def require_sentences(self, name: str) -> None:
         if not any(self.train.sentences):

@@ -211,3 +211,15 @@ def test_data_that_lacks_what_a_writer_needs_is_refused(tmp_path, table, column,
     del tables[table][column]
     with pytest.raises(UsageError, match=cause):
         kgxai.train("ceer", workspace=planted_workspace(tmp_path, tables))
+
+
+@pytest.mark.parametrize("name", ["ceer", "peter", "nrt", "nete", "biased-mean"])
+def test_the_scale_of_the_ratings_changes_no_loss(tmp_path, name):
+    tables, losses = planted_tables(), []
+    for factor in (1, 16):
+        tables["interactions"]["rating"] *= factor
+        workspace = planted_workspace(tmp_path / str(factor), tables)
+        kgxai.concepts(source=CONCEPTS, workspace=workspace)
+        settings = {} if name == "biased-mean" else {"epochs": 1}
+        losses.append(kgxai.train(name, workspace=workspace, settings=settings).training.best)
+    assert losses[0] == pytest.approx(losses[1], rel=1e-3)

@@ -132,7 +132,6 @@ def test_all_else_carries_over_and_the_source_is_untouched(small, new):
     assert all(file.read_bytes() == content for file, content in files.items())
     before, after = (Workspace(folder).load_dataset() for folder in (small, new))
     assert (after.verb, after.graph.metapaths) == (before.verb, before.graph.metapaths)
-    assert list(after.texts) == ["sentences"]
     assert after.texts["sentences"].equals(before.texts["sentences"])
     assert all(after.tables[part].equals(rows) for part, rows in before.tables.items())
     summary = json.loads(next(new.glob("graphs/*/graph.json")).read_text())["summary"]

@@ -71,6 +71,12 @@ class RatingModel(nn.Module):
     def rate(self, users: Tensor, items: Tensor) -> Tensor:
         raise NotImplementedError
 
+    def squared_error(self, predicted: Tensor, ratings: Tensor) -> Tensor:
+        return mse_loss(predicted, ratings) / self.corpus.star**2
+
+    def mse(self, batch: Batch) -> Tensor:
+        return self.squared_error(self.rate(batch.users, batch.items), batch.ratings)
+
     @torch.no_grad()
     def score(self, users: Tensor) -> Tensor:
         count = self.graph.num_items
@@ -88,7 +94,7 @@ def word_loss(output: nn.Module, states: Tensor, targets: Tensor) -> Tensor:
 def validation_loss(
     valid: Batch,
     nll: Callable[[Batch], Tensor] | None,
-    rate: Callable[[Tensor, Tensor], Tensor] | None,
+    mse: Callable[[Batch], Tensor] | None,
 ) -> float:
     """Return NLL + MSE, of those that are given; NaN where there is nothing to validate on.
 
@@ -99,9 +105,8 @@ def validation_loss(
         sizes = [int((part.tokens[:, 1:] != PAD).sum()) for part in parts]
         total = sum(size * nll(part).item() for size, part in zip(sizes, parts, strict=True))
         terms.append(total / sum(sizes))
-    if rate is not None and len(valid.rows):
-        found = torch.cat([rate(part.users, part.items) for part in valid.split(_PAIRS_RATED)])
-        terms.append(mse_loss(found, valid.ratings).item())
+    if mse is not None and (parts := list(valid.split(_PAIRS_RATED))):
+        terms.append(sum(len(part.rows) * mse(part).item() for part in parts) / len(valid.rows))
     return sum(terms) if terms else math.nan
 
 

@@ -5,7 +5,6 @@ from typing import ClassVar, Literal
 import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
-from torch.nn.functional import mse_loss
 
 from kgxai.core.training import Training
 from kgxai.text.concepts.table import Concepts
@@ -115,7 +114,7 @@ class CEER(RatingModel):
         """Return the variant's terms of L, each with its weight."""
         settings = self.settings
         terms = {
-            "rating": mse_loss(self.rate(batch.users, batch.items), batch.ratings),
+            "rating": self.mse(batch),
             "penalty": settings.l2 * self.pairs.penalty(),
         }
         if not len((batch := batch.written()).rows):
@@ -146,5 +145,5 @@ class CEER(RatingModel):
             self.settings,
             train,
             lambda batch: torch.stack([*self.losses(batch).values()]).sum(),
-            lambda: validation_loss(valid, self.nll, self.rate),
+            lambda: validation_loss(valid, self.nll, self.mse),
         )

@@ -62,7 +62,7 @@ class BiasedMean(RatingModel):
             self,
             EpochSettings(epochs=1),
             solve,
-            lambda: -validation_loss(valid, None, self.rate),
+            lambda: -validation_loss(valid, None, self.mse),
             "validation -(MSE)",
         )
 

@@ -6,7 +6,6 @@ from typing import ClassVar
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
-from torch.nn.functional import mse_loss
 
 from kgxai.core.training import Training
 from kgxai.text.corpus import UNK, Corpus
@@ -132,7 +131,7 @@ class NETE(RatingModel):
         validate, (features, liked) = partial(validation_loss, valid), self._given()
 
         def rating_loss(batch: Batch) -> Tensor:
-            error = mse_loss(self.rate(batch.users, batch.items), batch.ratings)
+            error = self.mse(batch)
             return error + settings.l2 * self.pairs.penalty()
 
         def text_loss(batch: Batch) -> Tensor:
@@ -145,7 +144,7 @@ class NETE(RatingModel):
             settings.model_copy(update={"learning_rate": settings.rating_learning_rate}),
             train,
             rating_loss,
-            lambda: validate(None, self.rate),
+            lambda: validate(None, self.mse),
             "MSE",
         )
         sentences = fit_records(
@@ -157,7 +156,7 @@ class NETE(RatingModel):
             lambda: validate(self.nll, None),
             "NLL",
         )
-        return scored(whole([ratings, sentences]), lambda: validate(self.nll, self.rate))
+        return scored(whole([ratings, sentences]), lambda: validate(self.nll, self.mse))
 
     def _predicted(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
         return self.features.predict(users, items), self.rate(users, items) >= self._middle

@@ -5,7 +5,7 @@ from typing import ClassVar
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
-from torch.nn.functional import mse_loss, one_hot
+from torch.nn.functional import one_hot
 
 from kgxai.core.training import Training, run_epochs
 from kgxai.text.corpus import Corpus
@@ -104,14 +104,14 @@ class NRT(RatingModel):
 
         def epoch() -> None:
             for batch in train.split(settings.batch, shuffled=True):
-                loss = mse_loss(self.rate(batch.users, batch.items), batch.ratings)
+                loss = self.mse(batch)
                 if len((written := batch.written()).rows):
                     loss = loss + self.nll(written)
                 (loss + settings.l2 * self.pairs.penalty()).backward()
                 take_step("nrt", optimiser, _CLIP)
 
         def validate() -> float:
-            return -validation_loss(valid, self.nll, self.rate)
+            return -validation_loss(valid, self.nll, self.mse)
 
         return run_epochs("nrt", self, settings, epoch, validate, "validation -(NLL + MSE)")
 

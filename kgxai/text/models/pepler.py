@@ -8,7 +8,7 @@ from typing import ClassVar
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, linear, mse_loss
+from torch.nn.functional import cross_entropy, linear
 from torch.nn.utils.rnn import pad_sequence
 
 from kgxai.core.settings import Width
@@ -121,7 +121,7 @@ class PEPLER(RatingModel):
 
         def epoch() -> None:
             for batch in train.split(settings.batch, shuffled=True):
-                error = mse_loss(self.rate(batch.users, batch.items), batch.ratings)
+                error = self.mse(batch)
                 (settings.rating_weight * error + settings.l2 * self.pairs.penalty()).backward()
                 for part in self._nll_parts(batch.written(), pieces):
                     part.backward()
@@ -135,7 +135,7 @@ class PEPLER(RatingModel):
                 self,
                 settings,
                 epoch,
-                lambda: -validation_loss(valid, nll, self.rate),
+                lambda: -validation_loss(valid, nll, self.mse),
                 "validation -(NLL + MSE)",
             )
 

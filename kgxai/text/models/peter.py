@@ -67,7 +67,7 @@ class PETER(RatingModel):
         return word_loss(output, states[:, 2:], targets), context / counted.sum().clamp(min=1)
 
     def loss(self, batch: Batch) -> Tensor:
-        error = (self.rate(batch.users, batch.items) - batch.ratings).square().mean()
+        error = self.mse(batch)
         total = self.settings.rating * error + self.settings.l2 * self.pairs.penalty()
         if len((written := batch.written()).rows):
             nll, context = self.text_losses(written)
@@ -78,6 +78,6 @@ class PETER(RatingModel):
         train, valid = (Batch.of(r, self.corpus) for r in (self.corpus.train, self.corpus.valid))
 
         def validate() -> float:
-            return validation_loss(valid, lambda batch: self.text_losses(batch)[0], self.rate)
+            return validation_loss(valid, lambda batch: self.text_losses(batch)[0], self.mse)
 
         return fit_records("peter", self, self.settings, train, self.loss, validate)

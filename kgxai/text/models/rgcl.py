@@ -185,7 +185,7 @@ class RGCL(RatingModel):
             take_step("rgcl", optimiser, _CLIP)
 
         def validate() -> float:
-            if not math.isnan(error := validation_loss(valid, None, self.rate)):
+            if not math.isnan(error := validation_loss(valid, None, self.mse)):
                 schedule.step(error)
             return -error
 

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
-from torch.nn.functional import mse_loss, softplus
+from torch.nn.functional import softplus
 
 from kgxai.core.training import Training, train_loop
 from kgxai.graphs.hashing import hash32
@@ -107,7 +107,7 @@ class SAER(RatingModel):
         validate = partial(validation_loss, valid)
 
         def misreading(batch: Batch) -> Tensor:
-            return mse_loss(self.regressor(batch.tokens[:, 1:]), batch.ratings)
+            return self.squared_error(self.regressor(batch.tokens[:, 1:]), batch.ratings)
 
         stages = [
             fit_records(
@@ -125,7 +125,7 @@ class SAER(RatingModel):
                 settings.model_copy(update=slow),
                 train,
                 partial(self._rating_loss, train, Rivals(train.users)),
-                lambda: validate(None, self.rate),
+                lambda: validate(None, self.mse),
                 "MSE",
             ),
             fit_records(
@@ -139,14 +139,15 @@ class SAER(RatingModel):
             ),
             self._align(written, valid, for_text.model_copy(update=slow)),
         ]
-        return scored(whole(stages), lambda: validate(self.nll, self.rate))
+        return scored(whole(stages), lambda: validate(self.nll, self.mse))
 
     def _rating_loss(self, train: Batch, rivals: "Rivals", batch: Batch) -> Tensor:
         rival, (low, high) = train.take(rivals.draw(batch.rows)), self.corpus.scale
         own, other = self.rate(batch.users, batch.items), self.rate(rival.users, rival.items)
         hinge = ranking_loss(own - other, batch.ratings - rival.ratings, _MARGIN * (high - low))
         penalty = self.settings.l2 * self.rater.pairs.penalty()
-        return mse_loss(own, batch.ratings) + self.settings.ranking_weight * hinge + penalty
+        ranking = self.settings.ranking_weight * hinge / self.corpus.star
+        return self.squared_error(own, batch.ratings) + ranking + penalty
 
     def _text_loss(self, batch: Batch) -> Tensor:
         begun = self._begin(batch.users, batch.items, batch.rows)
@@ -164,7 +165,9 @@ class SAER(RatingModel):
 
         def misalignment(batch: Batch, *sentences: Tensor) -> Tensor:
             ratings = self._clipped(batch.users, batch.items)
-            return settings.alignment_weight * mse_loss(self.regressor(*sentences), ratings)
+            return settings.alignment_weight * self.squared_error(
+                self.regressor(*sentences), ratings
+            )
 
         def losses() -> Iterator[Tensor]:
             for batch in train.split(settings.batch, shuffled=True):
