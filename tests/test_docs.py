@@ -11,11 +11,16 @@ import pytest
 import kgxai
 from kgxai.cli import feedback, main
 from kgxai.data.build import BuildSettings
+from kgxai.text.concepts.mining import ConceptSettings
 from kgxai.workflows.registry import MODELS
 from tests.helpers import run
 
 ROOT = Path(__file__).parents[1]
-SETTINGS = [BuildSettings, *(entry.settings_class for entry in MODELS.values() if entry.settings)]
+SETTINGS = [
+    BuildSettings,
+    ConceptSettings,
+    *(entry.settings_class for entry in MODELS.values() if entry.settings),
+]
 
 
 def text(page):
