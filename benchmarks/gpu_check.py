@@ -24,6 +24,7 @@ from benchmarks.generated import power_law_graph
 from benchmarks.measure import hardware, rates, report
 from benchmarks.parity import compare, kernel_results
 from benchmarks.pipeline import three_commands
+from benchmarks.text_parity import text_parity
 from kgxai.core.histories import training_histories
 from kgxai.core.runtime import pick_device
 from kgxai.graphs import INTERACT, Graph, paths_from, random_walks, sample_paths
@@ -210,7 +211,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", nargs="?")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    names = ["kernels", "messages", "commands", *PAIRINGS, "throughput"]
+    names = ["kernels", "messages", "commands", *PAIRINGS, "text", "throughput"]
     parser.add_argument("--only", nargs="+", choices=names, default=names, help="checks to run")
     arguments = parser.parse_args()
     try:
@@ -226,6 +227,7 @@ def main() -> None:
         "messages": partial(message_parity, device),
         "commands": partial(commands, device, arguments.source),
         **{name: partial(models, name, device, arguments.source) for name in PAIRINGS},
+        "text": partial(text_parity, device),
         "throughput": partial(throughput, device),
     }
     for name in arguments.only:
