@@ -1,5 +1,6 @@
 """From training reviews: how much a user attends to an aspect, and how good an item is at it."""
 
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -11,6 +12,15 @@ TOP_RATING = 5
 
 # Where aspect nodes are concepts: the column of `graph.mentions` with the original aspect's ID.
 WORD = "word"
+
+
+def mentioned(graph: Graph) -> pd.Series:
+    """Return the original aspect's ID for each mention."""
+    if graph.mentions is None:
+        return pd.Series([], dtype="str")
+    if WORD in graph.mentions:
+        return graph.mentions[WORD]
+    return pd.Series(graph.ids[ASPECT].ids[graph.mentions[ASPECT]], graph.mentions.index)
 
 
 def members(graph: Graph) -> list[list[str]]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 import torch
 
-from kgxai.core.aspects import WORD
+from kgxai.core.aspects import WORD, mentioned
 from kgxai.data.build import mention_edges, triple_edges
 from kgxai.data.source import TRIPLE_COLUMNS
 from kgxai.graphs import ASPECT, Edges, Graph, Relation, Vocabulary
@@ -23,15 +23,6 @@ def aspect_triples(graph: Graph) -> pd.DataFrame:
         found.append(pd.DataFrame({"head": heads, "tail": tails, **kinds}))
     rows = pd.concat(found, ignore_index=True) if found else pd.DataFrame()
     return rows.reindex(columns=list(TRIPLE_COLUMNS)).astype("str")
-
-
-def mentioned(graph: Graph) -> pd.Series:
-    """Return the original aspect's ID for each mention."""
-    if graph.mentions is None:
-        return pd.Series([], dtype="str")
-    if WORD in graph.mentions:
-        return graph.mentions[WORD]
-    return pd.Series(graph.ids[ASPECT].ids[graph.mentions[ASPECT]], graph.mentions.index)
 
 
 def regroup(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 
+import numpy as np
 import pandas as pd
 
 from kgxai.core.dataset import REVIEWS, SENTENCES
@@ -49,4 +50,17 @@ def _of_part(rows: pd.DataFrame, pairs: Pairs, part: int) -> pd.DataFrame:
         own &= (rows["row"].isna() | (rows["row"] == pairs.row[place])).to_numpy()
     if "split" in rows and part == VALID:
         own &= ~rows["split"].isin([PARTS[TEST]]).to_numpy()
+    if pairs.clock == "timestamp" and "timestamp" in rows and part == VALID:
+        when = rows["timestamp"].to_numpy("float64")
+        tested = when >= _tested_from(pairs)[pairs.codes[USER][place]]
+        own &= ~(tested & (when > pairs.column("timestamp", place)))
     return rows[own]
+
+
+def _tested_from(pairs: Pairs) -> np.ndarray:
+    """Return for each user when the test begins: with their first test row or, if all users are
+    split at one time, with anyone's."""
+    tested, first = pairs.part == TEST, np.full(len(pairs.ids[USER]), np.inf)
+    np.fmin.at(first, pairs.codes[USER][tested], pairs.column("timestamp", tested))
+    one_time = pairs.held_from is not None and len(np.unique(pairs.held_from)) == 1
+    return np.full_like(first, first.min()) if one_time else first

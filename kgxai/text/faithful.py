@@ -1,9 +1,12 @@
 """Generated sentences that are checked to say what an item's reviews say about an aspect."""
 
 from collections.abc import Sequence
+from typing import cast
 
+import pandas as pd
 import torch
 
+from kgxai.core.aspects import mentioned
 from kgxai.graphs import ASPECT, DESCRIBED_BY, ITEM
 from kgxai.text.models.guided import Cue, Guided
 from kgxai.text.opinions import Mention
@@ -34,10 +37,14 @@ class FaithfulWriter:
     def __init__(self, model: Guided, members: Sequence[Sequence[str]], parser: str) -> None:
         """`members` lists, for each aspect node, the aspects of the reviews that it stands for."""
         self._model, self._members, self._parser = model, members, parser
-        edges, said = model.corpus.graph.edges(DESCRIBED_BY), model.corpus.judgements
+        graph, said = model.corpus.graph, model.corpus.judgements
+        edges = graph.edges(DESCRIBED_BY)
         cells = zip(edges.head.tolist(), edges.tail.tolist(), strict=True)
         self._verdicts = dict(zip(cells, edges.data["sentiment"].sign().tolist(), strict=True))
-        self._sums = said.groupby([ITEM, ASPECT])["sentiment"].sum().to_dict()
+        mentions = cast(pd.DataFrame, graph.mentions)
+        self._sums = (
+            mentions["sentiment"].groupby([mentions[ITEM], mentioned(graph)]).sum().to_dict()
+        )
         named = said[said["feature"] != ""].groupby([ASPECT, "feature"]).size()
         self._features = dict(named.sort_values(kind="stable").index.tolist())  # the commonest
 
@@ -49,7 +56,7 @@ class FaithfulWriter:
         members = [aspect for aspect in self._members[node] if aspect in self._features]
         strength = {aspect: sign * self._sums.get((item, aspect), 0) for aspect in members}
         aspect = max(members, key=strength.__getitem__, default=None)
-        if aspect is None or strength[aspect] < 0:
+        if aspect is None or strength[aspect] <= 0:
             return NO_WORD
         return Cue(aspect, self._features[aspect], sign)
 

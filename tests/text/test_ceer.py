@@ -223,3 +223,15 @@ def test_the_scale_of_the_ratings_changes_no_loss(tmp_path, name):
         settings = {} if name == "biased-mean" else {"epochs": 1}
         losses.append(kgxai.train(name, workspace=workspace, settings=settings).training.best)
     assert losses[0] == pytest.approx(losses[1], rel=1e-3)
+
+
+def test_a_later_review_of_a_validation_pair_is_not_its_reference(tmp_path):
+    tables = planted_tables()
+    rows = tables["interactions"]
+    said = tables["aspects"].assign(timestamp=rows["timestamp"])
+    late = said[rows["timestamp"] == 500].assign(
+        timestamp=599, sentence="A zebra's price.", aspect="price"
+    )
+    tables["aspects"] = pd.concat([said, late])
+    valid = corpus_of(planted_workspace(tmp_path, tables)).valid
+    assert all(sentence[-2] == "is" for sentence in valid.sentences)

@@ -1,6 +1,7 @@
 import json
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -157,3 +158,33 @@ def test_the_command_prints_the_table_and_what_to_do_next(first, mined):
     assert all(text in run() for text in (".csv", "Most informative", "kgxai train ceer"))
     assert json.loads(run("--json"))["groups"] == first[1].groups
     assert "4 aspects are now 4" in run("--into", str(mined.parent / "joined"))
+
+
+def test_new_aspects_in_the_same_reviews_renew_a_mined_table(mined):
+    tables = planted_tables()
+    tables["aspects"]["aspect"] = tables["aspects"]["aspect"].replace("strap", "comfort")
+    kgxai.build_graph(tables, workspace=mined, settings={"split": "time"}, force=True)
+    found = kgxai.concepts(workspace=mined)
+    assert not found.reused
+    assert any("comfort" in words for words in found.groups.values())
+
+
+def test_joining_again_keeps_the_edits_made_in_the_target(mined, tmp_path):
+    kgxai.concepts(workspace=mined, into=tmp_path / "joined")
+    file = inputs(tmp_path / "joined").stored_table().file
+    file.write_text("concept,word\nmine,price\n")
+    kgxai.concepts(workspace=mined, into=tmp_path / "joined", force=True)
+    assert [kept.read_text() for kept in file.parent.glob("*.before-*.csv")] == [
+        "concept,word\nmine,price\n"
+    ]
+
+
+def test_an_endpoint_that_only_the_workspace_names_is_never_asked(mined):
+    file = inputs(mined).stored_table().file.with_suffix(".json")
+    origin = json.loads(file.read_text())
+    origin["settings"] |= {"endpoint": "http://service.invalid/v1", "chat_model": "theirs"}
+    file.write_text(json.dumps(origin))
+    with mock.patch("kgxai.text.concepts.mining.annotate") as annotate:
+        with pytest.raises(UsageError, match="unless you name it"):
+            kgxai.concepts(workspace=mined, seed=1)
+        annotate.assert_not_called()

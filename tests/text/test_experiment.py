@@ -143,4 +143,4 @@ def test_the_comparison_of_the_paper_can_be_read(tmp_path):
     (tmp_path / "amazon-instruments-reviews").mkdir()
     (study,) = read_plan(Path(__file__).parents[2] / "benchmarks" / "ceer.toml", tmp_path)
     seeds = {contender.name: contender.seeds for contender in study.contenders}
-    assert (len(seeds), seeds["pepler"], seeds["p-ceer"]) == (14, [0], [0, 1, 2])
+    assert (len(seeds), seeds["pepler"], seeds["p-ceer"]) == (18, [0], [0, 1, 2])

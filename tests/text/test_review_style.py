@@ -1,13 +1,15 @@
 """`explain --style review`."""
 
 import csv
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 import kgxai
+from kgxai.core.aspects import members
 from kgxai.errors import UsageError
-from kgxai.text.faithful import NO_SENTENCE, NO_VERDICT, says
+from kgxai.text.faithful import NO_SENTENCE, NO_VERDICT, NO_WORD, FaithfulWriter, says
 from kgxai.text.models.guided import Cue, Guided
 from kgxai.text.reading import read_texts
 from kgxai.text.words import words
@@ -106,3 +108,18 @@ def test_reasons_that_are_not_aspects_are_refused_before_any_training(planted):
     with pytest.raises(UsageError, match="add --teacher efm --by anchored"):
         kgxai.explain("u00", workspace=planted, teacher="pgpr", style="review")
     assert not (planted / "models").exists()
+
+
+def test_a_concept_is_never_named_by_a_member_that_the_item_lacks(tmp_path):
+    tables = planted_tables()
+    said = tables["aspects"]
+    said.loc[said["aspect"] == "strap", "sentence"] = "It sits well on the shoulder."
+    plain = planted_workspace(tmp_path / "plain", tables)
+    kgxai.concepts(source=CONCEPTS, workspace=plain, into=tmp_path / "joined")
+    models = kgxai.Models(tmp_path / "joined")
+    model = SimpleNamespace(corpus=models.text.corpus)
+    writer, parts = (
+        FaithfulWriter(model, members(models.graph), ""),
+        models.graph.ids["aspect"].row("parts"),
+    )
+    assert [writer.cue(item, parts) for item in (2, 3)] == [NO_WORD, Cue("battery", "battery", 1)]

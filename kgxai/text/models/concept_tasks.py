@@ -26,7 +26,7 @@ class ConceptTasks(nn.Module):
         if table.empty:
             raise UsageError(
                 "no word in the table of concepts is in the reviews' sentences; correct the table, "
-                "or make a new one with `kgxai concepts --force`"
+                "or delete it and run `kgxai concepts`"
             )
         codes, names = table["concept"].factorize()
         self.names: list[str] = names.tolist()

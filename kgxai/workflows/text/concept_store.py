@@ -23,6 +23,8 @@ class Origin(BaseModel):
     device: str | None = None
     reading: Reading | None = None
     source: str | None = None
+    # The aspects are always among the words, so a mined table depends on them too.
+    aspects: list[str] | None = None
     version: str = ""
     # Of the file as kgxai wrote it, which shows whether a person has changed it since.
     checksum: str = ""
@@ -63,17 +65,22 @@ class StoredTable:
         """Replace the table. A person's work is kept beside it, which the notes then say."""
         text = io.StringIO()
         formats.write_csv(text, list(concepts.table), concepts.table.itertuples(index=False))
-        content, notes = text.getvalue().encode(), []
+        content = text.getvalue().encode()
         marks = {"version": version("kgxai"), "checksum": formats.digest(content)}
         record = origin.model_copy(update=marks).model_dump_json(indent=1).encode()
         with self.workspace.writing():
-            if self.personal() and (old := self.file.read_bytes()) != content:
-                kept = self.file.with_suffix(f".before-{formats.digest(old)[:8]}.csv")
-                self.workspace.store_file(kept, old)
-                notes.append(f"your earlier table is kept as {kept}")
+            notes = self.keep_unless(content)
             self.workspace.store_file(self.file, content)
             self.workspace.store_file(self.file.with_suffix(".json"), record)
         return notes
+
+    def keep_unless(self, content: bytes) -> list[str]:
+        """Copy a person's work aside, unless it is the same as what is about to replace it."""
+        if not self.personal() or (old := self.file.read_bytes()) == content:
+            return []
+        kept = self.file.with_suffix(f".before-{formats.digest(old)[:8]}.csv")
+        self.workspace.store_file(kept, old)
+        return [f"your earlier table is kept as {kept}"]
 
     def left_behind(self) -> list[str]:
         """Return a note on each table of a person's that belongs to other reviews."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from kgxai.core.progress import log
 from kgxai.core.runtime import check_seed, pick_device
 from kgxai.data.concepts import read_concepts
 from kgxai.errors import UsageError, WorkspaceError
@@ -78,7 +79,7 @@ def concepts(
     if into is not None:
         check_into(place, Path(into), force)
     stored = inputs.stored_table()
-    if source is None and _is_current(stored, wanted, seed):
+    if source is None and _is_current(inputs, stored, wanted, seed):
         changes = None
     else:
         with place.training("concepts"):
@@ -87,16 +88,24 @@ def concepts(
             else:
                 changes = _adopt(stored, source, force)
     found, notes = stored.read()
+    notes += inputs.outdated(stored)
     joined = None if into is None else join_concepts(place, found, Path(into), force)
     return _result(stored, found, changes is None, joined, [*(changes or ()), *notes])
 
 
 def mine(inputs: TextInputs, settings: ConceptSettings, seed: int) -> Concepts:
     """Return concepts without storing a table. The encoder's vectors are still cached."""
-    return mine_concepts(inputs.corpus, settings, check_seed(seed), inputs.cache)[0]
+    found, reading = mine_concepts(inputs.corpus, settings, check_seed(seed), inputs.cache)
+    for note in reading.notes:
+        log.warning("Note: %s.", note)
+    return found
 
 
-def _is_current(stored: StoredTable, wanted: ConceptSettings | None, seed: int | None) -> bool:
+def _is_current(
+    inputs: TextInputs, stored: StoredTable, wanted: ConceptSettings | None, seed: int | None
+) -> bool:
+    if inputs.outdated(stored) and not stored.personal():
+        return False
     origin = stored.origin()
     same_seed = seed is None or origin.seed in (None, seed)
     return stored.file.exists() and same_seed and (wanted is None or wanted == origin.mined_with)
@@ -109,7 +118,7 @@ def _mine(
     seed: int | None,
     force: bool,
 ) -> list[str] | None:
-    if _is_current(stored, wanted, seed):  # another process has mined it meanwhile
+    if _is_current(inputs, stored, wanted, seed):  # another process has mined it meanwhile
         return None
     if stored.personal() and not force:
         raise _would_replace(stored, "other settings or another seed")
@@ -120,6 +129,11 @@ def _mine(
         )
     old = stored.origin() if stored.file.exists() else Origin()
     settings = wanted or old.mined_with or ConceptSettings()
+    if wanted is None and settings.asks_chat:  # a workspace may be someone else's
+        raise UsageError(
+            f"the stored table was grouped by {settings.chat_model!r} at {settings.endpoint}, and "
+            "no service is asked unless you name it; give the settings again with --set"
+        )
     replaced = inputs.mine_into(stored, settings, (old.seed or 0) if seed is None else seed)
     return replaced + stored.left_behind()
 

@@ -94,7 +94,8 @@ class Exam:
     """The held-out records that all text models are measured on. A model sees only their IDs."""
 
     def __init__(self, models: Models, split: Split, users: int | None = None) -> None:
-        self._graph, self._scale = models.graph, models.text.corpus.scale
+        corpus = models.text.corpus
+        self._graph, self._scale = models.graph, corpus.scale
         records = records_of(models.dataset, split)
         chosen = sample_users(evaluated_users(models.dataset, split), users, models.seed)
         kept = torch.isin(records.users, chosen).nonzero()[:, 0]
@@ -110,7 +111,12 @@ class Exam:
         self._written = [place for place, reason in enumerate(reasons) if reason.sentence]
         self._references = [reasons[place].sentence for place in self._written]
         self._features = [reasons[place].features for place in self._written]
-        self._all_features = {feature for own in self._features for feature in own}
+        self._all_features = {
+            feature
+            for part in (corpus.train, corpus.valid, records_of(models.dataset, "test"))
+            for own in part.features
+            for feature in own
+        }
         self.counts: dict[str, Any] = {
             "records": len(kept),
             "sentences": len(self._written),
@@ -123,7 +129,8 @@ class Exam:
     def content(self) -> list[object]:
         """All that the figures depend on, beside the answers."""
         asked = self._users.tolist(), self._items.tolist(), self._written
-        return [*asked, self._ratings, self._references, self._features, self._scale]
+        features = self._features, sorted(self._all_features)
+        return [*asked, self._ratings, self._references, *features, self._scale]
 
     @torch.no_grad()
     def answers(

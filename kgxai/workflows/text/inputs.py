@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -10,9 +10,10 @@ from torch import Tensor
 from kgxai.core.dataset import Dataset
 from kgxai.core.progress import log
 from kgxai.core.settings import Settings
-from kgxai.graphs import INTERACT
+from kgxai.data.summary import listed
+from kgxai.graphs import ASPECT, INTERACT
 from kgxai.text.concepts.encoder import Encoder
-from kgxai.text.concepts.mining import ConceptSettings, mine_concepts
+from kgxai.text.concepts.mining import ConceptSettings, Reading, mine_concepts
 from kgxai.text.concepts.table import Concepts
 from kgxai.text.concepts.vectors import review_vectors, usable
 from kgxai.text.corpus import Corpus
@@ -47,6 +48,8 @@ class TextInputs:
                 with self.workspace.training("concepts"):
                     if not stored.file.exists():  # another process may have mined it meanwhile
                         self._mine_on_demand(stored)
+            for note in self.outdated(stored):
+                log.warning("Note: %s.", note)
             self._concepts = stored.read()[0]
         return self._concepts
 
@@ -54,6 +57,17 @@ class TextInputs:
         """The table is named after its reviews, as one of others may hold what is now held out."""
         name = self.corpus.reviews_fingerprint if self.rated else "unrated"
         return StoredTable(self.workspace, self.workspace.path / "concepts" / f"{name}.csv")
+
+    def outdated(self, stored: StoredTable) -> list[str]:
+        """Return a note if a rebuild has given the same reviews aspects that the table lacks."""
+        known = stored.origin().aspects
+        if known is None or not (new := sorted(set(self._aspects()) - set(known))):
+            return []
+        fix = "add them to it" if stored.personal() else "run `kgxai concepts` again"
+        return [f"{stored.file} is older than the aspects {listed(new, 5)}; {fix}"]
+
+    def _aspects(self) -> list[str]:
+        return sorted(set(self.corpus.judgements[ASPECT]))
 
     def mine_into(self, stored: StoredTable, settings: ConceptSettings, seed: int) -> list[str]:
         """Mine and store a table, and return notes on the one that it replaced."""
@@ -63,6 +77,7 @@ class TextInputs:
             seed=seed,
             device=self.dataset.graph.device.type,
             reading=reading,
+            aspects=self._aspects(),
         )
         return stored.write(concepts, origin)
 
@@ -76,6 +91,8 @@ class TextInputs:
             option = "--set encoder=FOLDER"
             fix = f"run `kgxai concepts {option}` first"
             raise MissingModel(str(error).replace(f"add {option}", fix)) from error
+        for note in cast(Reading, stored.origin().reading).notes:
+            log.warning("Note: %s.", note)
 
     def use_concepts(self, concepts: Concepts) -> None:
         """Build models on these concepts in place of the workspace's table."""

@@ -8,14 +8,16 @@ from pathlib import Path
 
 import pandas as pd
 
+from kgxai.core.aspects import mentioned
 from kgxai.core.dataset import ASPECT_TRIPLES, GROUPING, Dataset
-from kgxai.data.regroup import aspect_triples, mentioned, regroup
+from kgxai.data.regroup import aspect_triples, regroup
 from kgxai.data.summary import Summary, listed
 from kgxai.errors import UsageError, WorkspaceError
 from kgxai.graphs import ASPECT, Graph, Vocabulary
 from kgxai.text.concepts.matching import Matcher, plain
 from kgxai.text.concepts.table import Concepts
 from kgxai.workflows.feedback.store import FeedbackStore
+from kgxai.workflows.text.concept_store import StoredTable
 from kgxai.workflows.text.grouping import Grouping
 from kgxai.workflows.workspace import Workspace
 
@@ -57,8 +59,12 @@ def join_concepts(workspace: Workspace, concepts: Concepts, into: Path, force: b
     if not in_place:
         if copied := FeedbackStore(target).copy_from(dislikes):
             notes.append(f"stored dislikes that were copied: {len(copied):,}")
-        for file, place in _copies(workspace.path, into, "concepts"):
-            target.store_file(place, file.read_bytes())
+        tables = [(place, f.read_bytes()) for f, place in _copies(workspace.path, into, "concepts")]
+        for place, content in tables:
+            if place.suffixes == [".csv"]:
+                notes += StoredTable(target, place).keep_unless(content)
+        for place, content in tables:
+            target.store_file(place, content)
         for file, place in _copies(workspace.path, into, "vectors"):
             _share(file, place)
     notes += _lost_masks(target, graph)
