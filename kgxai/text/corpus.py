@@ -12,12 +12,13 @@ from torch import Tensor
 from kgxai.core.dataset import REVIEWS, SENTENCES, Dataset
 from kgxai.errors import UsageError
 from kgxai.graphs import ITEM, USER
-from kgxai.text.records import judgements, records_of
+from kgxai.text.records import Part, judgements, records_of
 from kgxai.text.words import MAX_WORDS, Words
 
 PAD, BOS, EOS, UNK = range(4)
 SPECIAL = ("<pad>", "<bos>", "<eos>", "<unk>")
 MOST_WORDS = 20_000
+_LEAST_TO_SPARE = 50
 
 
 class WordList:
@@ -59,10 +60,33 @@ class Corpus:
                 "text models and concepts learn from ratings, and this graph has none; build it "
                 "again from data with a `rating` column (--column rating=NAME names yours)"
             )
+        self._spared = self._spare()
         # Predictions are clipped to the range of the training ratings.
         self.scale = self.train.ratings.min().item(), self.train.ratings.max().item()
         # What one of five stars is on this scale. Losses count in it, to weigh the same on any.
         self.star = (self.scale[1] - self.scale[0]) / 4 or 1.0
+
+    def _spare(self) -> pd.MultiIndex | None:
+        """Where validation has no rating, or no sentence, move a tenth of training there.
+
+        Unstopped, every text model overfits. Each user and item keeps its first record.
+        """
+        train, valid = self.train, self.valid
+        usable = len(valid) and (any(valid.sentences) or not any(train.sentences))
+        if usable or len(train) < _LEAST_TO_SPARE:
+            return None
+        pairs = pd.DataFrame({USER: train.users.cpu(), ITEM: train.items.cpu()})
+        drawn = pd.util.hash_pandas_object(pairs, index=False) % 10 == 0
+        spared = drawn & pairs[USER].duplicated() & pairs[ITEM].duplicated()
+        self.train, self.valid = train.where(~spared), train.where(spared)
+        return pd.MultiIndex.from_frame(pairs[spared])
+
+    def _judgements(self, part: Part) -> pd.DataFrame:
+        if self._spared is None:
+            return judgements(self._dataset, part)
+        table = judgements(self._dataset, "train")
+        spared = pd.MultiIndex.from_frame(table[[USER, ITEM]]).isin(self._spared)
+        return table[spared == (part == "valid")]
 
     def require_sentences(self, name: str) -> None:
         if not any(self.train.sentences):
@@ -74,11 +98,11 @@ class Corpus:
     @cached_property
     def judgements(self) -> pd.DataFrame:
         """Every opinion in a training review; see `records.judgements`."""
-        return judgements(self._dataset, "train")
+        return self._judgements("train")
 
     @cached_property
     def valid_judgements(self) -> pd.DataFrame:
-        return judgements(self._dataset, "valid")
+        return self._judgements("valid")
 
     @cached_property
     def vocabulary(self) -> WordList:

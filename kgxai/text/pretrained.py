@@ -1,6 +1,7 @@
 """Loading a Hugging Face model by its name or from its folder."""
 
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -27,6 +28,10 @@ def load_pretrained(auto_class: str, name: str, setting: str, **options: Any) ->
     that comes with a model is run.
     """
     require_extra(f"the pretrained model {name!r}", "transformers")
+    if name.startswith((".", "/", "~")) and not Path(name).is_dir():  # no name on the hub does
+        raise MissingModel(
+            f"the folder {name!r} of a model does not exist; correct --set {setting}=FOLDER"
+        )
     import transformers
 
     transformers.logging.set_verbosity_error()

@@ -1,5 +1,6 @@
 """Records: a user, an item, their rating, and the sentence of the review that gives the reason."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -38,6 +39,11 @@ class Records:
 
     def __len__(self) -> int:
         return len(self.users)
+
+    def where(self, chosen: Iterable[bool]) -> "Records":
+        rows = [row for row, wanted in enumerate(chosen) if wanted]
+        reasons = [self.reasons[row] for row in rows]
+        return Records(self.users[rows], self.items[rows], self.ratings[rows], reasons, {})
 
     @property
     def sentences(self) -> list[Words]:

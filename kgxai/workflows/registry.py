@@ -214,5 +214,6 @@ def check_name(what: Literal["teacher", "student", "explainer", "model"], name: 
     else:
         nature = "is a teacher, which is explained and explains no other model"
     raise UsageError(
-        f"{name!r} does not fit as the {what}: it {nature}; choose from {', '.join(choices)}"
+        f"{name!r} does not fit as the {what}: it {nature}; "
+        f"choose from {', '.join([*choices, *text])}"
     )

@@ -235,3 +235,16 @@ def test_a_later_review_of_a_validation_pair_is_not_its_reference(tmp_path):
     tables["aspects"] = pd.concat([said, late])
     valid = corpus_of(planted_workspace(tmp_path, tables)).valid
     assert all(sentence[-2] == "is" for sentence in valid.sentences)
+
+
+def test_without_validation_rows_a_part_of_training_stops_it(tmp_path):
+    kgxai.build_graph(planted_tables(), workspace=tmp_path, settings={"valid": 0, "test": 0})
+    corpus = corpus_of(tmp_path)
+    train, valid = (
+        {*zip(r.users.tolist(), r.items.tolist(), strict=True)}
+        for r in (corpus.train, corpus.valid)
+    )
+    assert (len(train | valid), len(train & valid)) == (600, 0)
+    assert 30 < len(valid) < 80
+    assert set(zip(corpus.judgements["user"], corpus.judgements["item"], strict=True)) == train
+    assert kgxai.train("peter", workspace=tmp_path, settings={"epochs": 1}).training.best < 0

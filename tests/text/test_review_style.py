@@ -91,6 +91,28 @@ def test_what_counts_as_praise_of_the_strings(parser, text, right):
     assert says(Cue("string", "strings", 1), words(text), reading.mentions) == right
 
 
+def test_too_good_is_no_complaint(parser):
+    texts = ["The strings are too good.", "The strings are too thin."]
+    readings = read_texts(texts, "en_core_web_sm")
+    found = [
+        says(Cue("string", "strings", -1), words(t), r.mentions)
+        for t, r in zip(texts, readings, strict=True)
+    ]
+    assert found == [False, True]
+
+
+def test_a_rare_word_must_be_in_the_items_own_reviews(planted):
+    models = kgxai.Models(planted)
+    corpus = models.text.corpus
+    corpus.reviews[0] += " It is an Acme."
+    writer = FaithfulWriter(SimpleNamespace(corpus=corpus), members(models.graph), "")
+    item, case = (
+        int(corpus.train.items[0]),
+        (Cue("price", "price", 1), words("The Acme price is great")),
+    )
+    assert [writer.grounded(row, *case) for row in (item, (item + 1) % 16)] == [True, False]
+
+
 def test_generated_sentences_are_marked_in_every_output(written, tmp_path):
     command = "explain", "-w", written, "--style", "review", "--user", "u00"
     rows = run_json(*command)

@@ -151,9 +151,7 @@ def _notes(
 ) -> list[str]:
     tally = {
         f"words that {endpoint.model} placed in no concept": total - len(found),
-        "replies of no use, which are asked for again once you delete the table": counts[
-            "failed"
-        ],
+        "replies of no use, which are asked for again once you delete the table": counts["failed"],
         "replies that were cut short, at `chat_tokens` or the model's own limit": counts["cut"],
         "replies that came from the cache": counts["cached"],
     }

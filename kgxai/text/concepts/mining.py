@@ -21,7 +21,6 @@ from kgxai.text.concepts.table import Concepts
 from kgxai.text.concepts.vectors import MOST_REVIEWS, Sample, WordVectors, usable, word_vectors
 from kgxai.text.corpus import MOST_WORDS, Corpus
 from kgxai.text.pretrained import require_extra
-from kgxai.text.words import words
 
 # A word's level is a mean, and is trusted once this many reviews have the word.
 LEAST_REVIEWS = 3
@@ -142,7 +141,7 @@ def _aspects(corpus: Corpus) -> pd.Series:
         counts.update(dict(zip(graph.ids[ASPECT].names, totals.long().tolist(), strict=True)))
     found = dict.fromkeys(said["feature"], 0)
     for name, count in counts.items():
-        word = " ".join(token for token in words(name.replace("_", " ")) if token != ",")
+        word = " ".join(name.lower().replace("_", " ").split())
         found[word] = found.get(word, 0) + count
     found.pop("", None)
     return pd.Series(found, dtype="int64")

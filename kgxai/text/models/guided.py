@@ -23,7 +23,7 @@ from kgxai.text.models.base import (
     word_loss,
 )
 from kgxai.text.models.ceer import CEER
-from kgxai.text.words import MAX_WORDS, Words, words
+from kgxai.text.words import MAX_WORDS, Words, forms, words
 
 _AT_ONCE, _SAMPLED_FROM = 512, 10
 # Each opens another clause, whose claim nothing would stand behind.
@@ -62,8 +62,13 @@ class Guided(nn.Module):
         self.transformer = copy.deepcopy(ceer.transformer)
         self.sentiments = embedding_table(2, ceer.settings.dim)
         # Another aspect, or a number, would be a claim of its own.
-        features = set(corpus.judgements["feature"])
-        claims = [w in features or any(map(str.isdigit, w)) for w in corpus.vocabulary.words]
+        features = {
+            form for word in set(corpus.judgements["feature"]) - {""} for form in forms(word)
+        }
+        claims = [
+            not features.isdisjoint([word, *word.split("-")]) or any(map(str.isdigit, word))
+            for word in corpus.vocabulary.words
+        ]
         self._claims = torch.tensor(claims, device=corpus.graph.device)
         self._ends = [EOS, *(n for n, w in enumerate(corpus.vocabulary.words) if w in _JOINERS)]
 

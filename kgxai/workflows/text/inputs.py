@@ -104,6 +104,8 @@ class TextInputs:
         The row is 0 where a record has no usable review.
         """
         device, sample = self.dataset.graph.device, usable(self.corpus.reviews)
+        if not sample.rows:
+            log.warning("Note: no training record has an English review, so only ratings are read.")
         model = Encoder(encoder, device)
         found = torch.zeros(len(self.corpus.reviews), model.width)
         if sample.rows:
