@@ -22,13 +22,14 @@ from kgxai.text.words import Words
 
 class PETERSettings(TransformerSettings):
     search: ClassVar = {
-        "l2": (3.0, 0.3),
+        "l2": (25.0, 3.0),
         "dropout": (0.1, 0.3),
         "rating": (1.0,),
         "dim": (128,),
         "learning_rate": (0.001,),
     }
 
+    l2: NonNegativeFloat = 10.0
     context: NonNegativeFloat = Field(1.0, description="weight of the context task")
     rating: NonNegativeFloat = Field(0.1, description="weight of the rating's squared error")
 
