@@ -16,6 +16,7 @@ GPU, CPU = torch.device("cuda", 0), torch.device("cpu")
 # These may take tensors of both devices, and give none that is new.
 _UNCHECKED = {"__set__", "_has_compatible_shallow_copy_type", "_parse_to", "backward", "copy_"}
 _INDEXING = {"__getitem__", "__setitem__", "index_put", "index_put_"}
+_PACKING = {"_pack_padded_sequence", "_pad_packed_sequence"}
 
 
 def _tensors(value):
@@ -57,6 +58,13 @@ def _moved(tensor, *targets, device=None, **options):
     return _marked(result) if there else result
 
 
+def _packing(function, arguments, options):
+    """Packed sequences keep their lengths on the CPU."""
+    assert not _is_there(arguments[1]), "the lengths of sequences must be on the CPU"
+    values, lengths = function(*arguments, **options)
+    return _marked(values) if _is_there(arguments[0]) else values, lengths
+
+
 class PretendGPU(TorchFunctionMode):
     def __torch_function__(self, function, types, arguments=(), options=None):
         name, options = getattr(function, "__name__", ""), options or {}
@@ -66,6 +74,9 @@ class PretendGPU(TorchFunctionMode):
             return GPU if _is_there(arguments[0]) else CPU
         if name in ("to", "cpu"):
             return _moved(*arguments, *[CPU] * (name == "cpu"), **options)
+
+        if name in _PACKING:
+            return _packing(function, arguments, options)
 
         tensors = _tensors([arguments, *options.values()])
         there = any(map(_is_there, tensors))
@@ -78,6 +89,8 @@ class PretendGPU(TorchFunctionMode):
             assert name != "bincount" or len(tensors) == 1, "weighted bincount never repeats"
             # Single numbers may be anywhere, and so may the indices into a GPU's tensor.
             checked = _tensors([arguments[0], arguments[2:]]) if name in _INDEXING else tensors
+            if name == "gru" and not tensors[1].is_floating_point():  # a packed sequence's lengths
+                checked = [tensors[0], *tensors[2:]]
             assert all(_is_there(t) for t in checked if t.dim()), f"{name} mixes devices"
         assert not (there and options.get("generator")), f"{name} has the CPU's generator"
         result = function(*arguments, **options)

@@ -7,9 +7,14 @@ import torch
 
 import kgxai
 from benchmarks.gpu_check import PAIRINGS
+from benchmarks.text_parity import untrained_models
 from kgxai.core import training
 from kgxai.graphs import kernels
+from kgxai.text.models.guided import Cue
+from kgxai.text.pretrained import load_pretrained
+from kgxai.workflows.registry import TEXT_TRAINABLE
 from tests.pretend_gpu import GPU, KERNELS, PretendGPU
+from tests.text.tiny import WORDS, planted_tables, planted_workspace
 
 
 @pytest.fixture
@@ -77,3 +82,39 @@ def test_a_model_on_the_cpu_gets_its_users_and_its_mask_there(shop_workspace, gp
     teacher = kgxai.Models(shop_workspace).teacher(Counting())
     users, blocked = torch.tensor([4], device=GPU), torch.tensor([[310, 311]], device=GPU)
     assert teacher.score(users, blocked)[0, 0] == 2
+
+
+@pytest.fixture(scope="module")
+def pretrained(tmp_path_factory):
+    return untrained_models(tmp_path_factory.mktemp("pretrained"), WORDS)
+
+
+@pytest.fixture
+def planted(tmp_path):
+    return planted_workspace(tmp_path / "planted", planted_tables(users=20))
+
+
+@pytest.mark.parametrize("name", TEXT_TRAINABLE)
+def test_text_models_stay_on_the_device(pretrained, planted, gpu, monkeypatch, name):
+    def load(*arguments):
+        with torch.overrides._pop_mode_temporarily():  # it would hide transformers' meta device
+            return load_pretrained(*arguments)
+
+    for module in ("concepts.encoder", "models.pepler"):
+        monkeypatch.setattr(f"kgxai.text.{module}.quick_dtype", lambda device: torch.float32)
+        monkeypatch.setattr(f"kgxai.text.{module}.load_pretrained", load)
+    monkeypatch.setattr("kgxai.workflows.text.concepts.pick_device", lambda name: GPU)
+    bert, gpt = pretrained
+    if name.startswith("ceer"):
+        levels = "bottleneck" if name == "ceer" else "vae"
+        kgxai.concepts(workspace=planted, settings={"encoder": bert, "steps": 2, "levels": levels})
+    own = {"pepler": {"base": gpt}, "rgcl": {"encoder": bert}}.get(name, {})
+    kgxai.train(
+        name, workspace=planted, settings={} if name == "biased-mean" else {"epochs": 1, **own}
+    )
+    if name == "ceer-guided":
+        row = torch.tensor([0], device=GPU)
+        writer = kgxai.Models(planted).obtain(name).model
+        assert writer.write_about(row, row, [Cue("price", "price", 1)], attempt=1)[0]
+    else:
+        assert kgxai.evaluate(name, workspace=planted).text.rmse < 3
