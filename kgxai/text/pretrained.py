@@ -30,7 +30,8 @@ def load_pretrained(auto_class: str, name: str, setting: str, **options: Any) ->
     require_extra(f"the pretrained model {name!r}", "transformers")
     if name.startswith((".", "/", "~")) and not Path(name).is_dir():  # no name on the hub does
         raise MissingModel(
-            f"the folder {name!r} of a model does not exist; correct --set {setting}=FOLDER"
+            f"the folder {name!r} does not exist; copy the pretrained model to a folder and "
+            f"add --set {setting}=FOLDER"
         )
     import transformers
 

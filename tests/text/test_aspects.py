@@ -29,11 +29,11 @@ def test_each_mention_is_a_row_with_its_review(parser):
     reviews = table("The lids are great.The handle isn't sturdy.", "I love the <b>lid</b>")
     found = extract_mentions(reviews.set_axis([7, 7]))
     assert found.mentions.to_dict("split", index=False) == {
-        "columns": ["user", "item", "aspect", "sentiment", "opinion", "sentence"],
+        "columns": ["user", "item", "aspect", "sentiment", "opinion", "sentence", "place"],
         "data": [
-            ["u000", "kettle", "handle", -1, "not sturdy", "The handle isn't sturdy."],
-            ["u000", "kettle", "lid", 1, "great", "The lids are great."],
-            ["u001", "kettle", "lid", 1, "love", "I love the lid"],
+            ["u000", "kettle", "handle", -1, "not sturdy", "The handle isn't sturdy.", 1],
+            ["u000", "kettle", "lid", 1, "great", "The lids are great.", 0],
+            ["u001", "kettle", "lid", 1, "love", "I love the lid", 0],
         ],
     }
     assert found.skipped == {}
