@@ -27,7 +27,7 @@ from kgxai.text.words import Words
 
 class CEERSettings(TransformerSettings):
     search: ClassVar = {
-        "l2": (3.0, 0.3),
+        "l2": (1.0, 10.0),
         "dropout": (0.1, 0.3),
         "gamma": (0.01, 1.0),
         "alpha": (0.1, 0.001),

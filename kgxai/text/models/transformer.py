@@ -24,7 +24,7 @@ class TransformerSettings(TextSettings):
     layers: PositiveInt = Field(2, le=24, description="Transformer layers")
     feedforward: Width = Field(256, description="size of a layer's feed-forward part")
     dropout: Dropout = Field(0.2, description="share of activations dropped in training")
-    l2: NonNegativeFloat = Field(1.0, description="L2 penalty on the embeddings of IDs")
+    l2: NonNegativeFloat = Field(3.0, description="L2 penalty on the embeddings of IDs")
     learning_rate: PositiveFloat = 0.003
 
 
