@@ -32,7 +32,7 @@ def tasks_of(**known):
 
 @pytest.mark.parametrize(
     ("name", "settings"),
-    [("peter", {"rating": 1}), ("ceer", {}), ("ceer", {"variant": "p", "biases": False})],
+    [("peter", {"rating": 1}), ("ceer", {"l2": 1}), ("ceer", {"variant": "p", "biases": False})],
 )
 def test_the_planted_sentences_and_ratings_are_learned_and_stored(planted, name, settings):
     kgxai.concepts(source=CONCEPTS, workspace=planted)
