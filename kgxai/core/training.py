@@ -43,6 +43,15 @@ class Training:
     queries: int = 0
 
 
+def take_step(name: str, optimiser: torch.optim.Optimizer, clip: float = _CLIP) -> None:
+    """Clip the gradients, step, and clear them."""
+    weights = [weight for group in optimiser.param_groups for weight in group["params"]]
+    if not nn.utils.clip_grad_norm_(weights, clip).isfinite():
+        raise UsageError(f"training {name} diverged; set a lower learning_rate")
+    optimiser.step()
+    optimiser.zero_grad()
+
+
 def train_loop(
     name: str,
     model: nn.Module,
@@ -59,10 +68,7 @@ def train_loop(
     def epoch() -> None:
         for loss in losses():
             loss.backward()
-            if not nn.utils.clip_grad_norm_(model.parameters(), _CLIP).isfinite():
-                raise UsageError(f"training {name} diverged; set a lower learning_rate")
-            optimiser.step()
-            optimiser.zero_grad()
+            take_step(name, optimiser)
 
     return run_epochs(name, model, settings, epoch, validate, metric)
 

@@ -20,7 +20,7 @@ from kgxai.data.summary import Ledger, Summary
 from kgxai.errors import DataError, UsageError, WorkspaceError, unknown
 from kgxai.text.aspects import ExtractorSettings, MissingParser, extract_mentions, mentions_of
 from kgxai.workflows.registry import DEFAULT_WORKSPACE
-from kgxai.workflows.workspace import Workspace
+from kgxai.workflows.workspace import Workspace, obstacle
 
 Data: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, pd.DataFrame]
 
@@ -129,9 +129,7 @@ def _read(source: Data | None, columns: Mapping[str, str] | None, seed: int) -> 
 
 def _check_access(path: Path) -> None:
     """Refuse a workspace that could not be written, before minutes are spent on its graph."""
-    nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-        cause = "is read-only" if nearest.is_dir() else "is a file"
+    if cause := obstacle(path):
         raise WorkspaceError(
-            f"{path} cannot be written, as {nearest} {cause}; name another workspace with -w"
+            f"{path} cannot be written, as {cause}; name another workspace with -w"
         )

@@ -69,6 +69,14 @@ class _Replaced(WorkspaceError):
         super().__init__(f"the graph in {path} was replaced while this command ran; run it again")
 
 
+def obstacle(path: Path) -> str | None:
+    """Say why a folder could not be written at this path, if it could not."""
+    nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
+    if not nearest.is_dir():
+        return f"{nearest} is a file"
+    return None if os.access(nearest, os.W_OK | os.X_OK) else f"{nearest} is read-only"
+
+
 class Workspace:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
-from kgxai.core.training import Training, run_epochs
+from kgxai.core.training import Training, run_epochs, take_step
 from kgxai.text.corpus import Corpus
 from kgxai.text.models.base import (
     Batch,
@@ -24,13 +24,12 @@ from kgxai.text.models.parts import (
     SigmoidRater,
     linear,
     remember,
-    take_step,
     two_speeds,
     word_output,
 )
 from kgxai.text.words import Words
 
-LEVELS, _CLIP = 5, 5.0
+LEVELS = 5
 
 
 class NRTSettings(RecurrentSettings):
@@ -108,7 +107,7 @@ class NRT(RatingModel):
                 if len((written := batch.written()).rows):
                     loss = loss + self.nll(written)
                 (loss + settings.l2 * self.pairs.penalty()).backward()
-                take_step("nrt", optimiser, _CLIP)
+                take_step("nrt", optimiser)
 
         def validate() -> float:
             return -validation_loss(valid, self.nll, self.mse)

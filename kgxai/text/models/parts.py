@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from kgxai.core.settings import Width
 from kgxai.core.training import Training, TrainingSettings
-from kgxai.errors import UsageError
 from kgxai.text.corpus import PAD, Corpus
 from kgxai.text.models.base import Batch, TextSettings, embedding_table, output_layer
 
@@ -123,15 +122,6 @@ def two_speeds(
     )
     optimiser.add_param_group({"params": list(apart), "lr": slow_rate})
     return optimiser
-
-
-def take_step(name: str, optimiser: torch.optim.Optimizer, clip: float) -> None:
-    """For a model whose step sizes `train_loop` cannot give: clip, step, and clear gradients."""
-    weights = [weight for group in optimiser.param_groups for weight in group["params"]]
-    if not nn.utils.clip_grad_norm_(weights, clip).isfinite():
-        raise UsageError(f"training {name} diverged; set a lower learning_rate")
-    optimiser.step()
-    optimiser.zero_grad()
 
 
 def whole(stages: list[Training]) -> Training:

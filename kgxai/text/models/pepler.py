@@ -12,18 +12,18 @@ from torch.nn.functional import cross_entropy, linear
 from torch.nn.utils.rnn import pad_sequence
 
 from kgxai.core.settings import Width
-from kgxai.core.training import Training, run_epochs
+from kgxai.core.training import Training, run_epochs, take_step
 from kgxai.errors import UsageError
 from kgxai.text.corpus import PAD, Corpus
 from kgxai.text.models.base import Batch, RatingModel, TextSettings, validation_loss
-from kgxai.text.models.parts import Depth, PairEmbedding, SigmoidRater, take_step, two_speeds, whole
+from kgxai.text.models.parts import Depth, PairEmbedding, SigmoidRater, two_speeds, whole
 from kgxai.text.pretrained import load_pretrained, quick_dtype
 from kgxai.text.records import Records
 from kgxai.text.words import MAX_WORDS, Words, spelled, words
 
 # A piece is a token of the language model's own tokeniser.
 MAX_PIECES = 3 * MAX_WORDS
-_NO_PIECE, _CLIP = -1, 5.0
+_NO_PIECE = -1
 # Pieces in one pass and sentences written at once. They bound the memory and change no result.
 _PIECES_AT_ONCE = {"cpu": 1024, "cuda": 4096}
 _WRITTEN_AT_ONCE = {"cpu": 128, "cuda": 512}
@@ -125,7 +125,7 @@ class PEPLER(RatingModel):
                 (settings.rating_weight * error + settings.l2 * self.pairs.penalty()).backward()
                 for part in self._nll_parts(batch.written(), pieces):
                     part.backward()
-                take_step("pepler", optimiser, _CLIP)
+                take_step("pepler", optimiser)
 
         def stage(name: str, frozen: bool) -> Training:
             for weight in pretrained:

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout, gelu, normalize, pad, softplus
 
 from kgxai.core.settings import Width
-from kgxai.core.training import Training, TrainingSettings, run_epochs
+from kgxai.core.training import Training, TrainingSettings, run_epochs, take_step
 from kgxai.graphs.messages import Links
 from kgxai.text.corpus import Corpus
 from kgxai.text.models.base import Batch, RatingModel, validation_loss
-from kgxai.text.models.parts import Dropout, linear, take_step
+from kgxai.text.models.parts import Dropout, linear
 
 MOST_CLASSES = 11
 _CLIP, _STALE_STEPS = 1.0, 20

@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from kgxai.core.training import Training, train_loop
+from kgxai.core.training import Training, take_step, train_loop
 from kgxai.graphs.hashing import hash32
 from kgxai.text.corpus import Corpus
 from kgxai.text.models.base import Batch, RatingModel, fit_records, validation_loss
@@ -20,7 +20,6 @@ from kgxai.text.models.parts import (
     RecurrentSettings,
     linear,
     scored,
-    take_step,
     whole,
 )
 from kgxai.text.models.saer_networks import Context, Generator, PairRater, Reader
@@ -28,7 +27,7 @@ from kgxai.text.models.saer_search import Search
 from kgxai.text.words import Words
 
 # The hinge's margin is 1.5 on a scale of 1 to 5.
-_MARGIN, _GATE_PENALTY, _CLIP = 1.5 / 4, 0.005, 5.0
+_MARGIN, _GATE_PENALTY = 1.5 / 4, 0.005
 
 
 class SAERSettings(RecurrentSettings):
@@ -178,7 +177,7 @@ class SAER(RatingModel):
                 critic.requires_grad_(True)
                 real, fake = critic(few.tokens[:, 1:]), critic(tokens)
                 (softplus(-real) + softplus(fake)).mean().backward()
-                take_step("saer's discriminator", optimiser, _CLIP)
+                take_step("saer's discriminator", optimiser)
                 critic.requires_grad_(False)
                 caught = settings.adversarial_weight * softplus(-critic(tokens, one_hot)).mean()
                 yield misalignment(few, tokens, one_hot) + caught + self._text_loss(batch)

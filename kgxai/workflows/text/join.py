@@ -19,7 +19,7 @@ from kgxai.text.concepts.table import Concepts
 from kgxai.workflows.feedback.store import FeedbackStore
 from kgxai.workflows.text.concept_store import StoredTable
 from kgxai.workflows.text.grouping import Grouping
-from kgxai.workflows.workspace import Workspace
+from kgxai.workflows.workspace import Workspace, obstacle
 
 # How many of a concept's aspects its name shows.
 _SHOWN = 3
@@ -82,10 +82,8 @@ def check_into(workspace: Workspace, into: Path, force: bool) -> None:
                 "add --force, or name a new folder with --into"
             )
         return
-    nearest = next(place for place in (into, *into.absolute().parents) if place.exists())
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-        cause = "is read-only" if nearest.is_dir() else "is a file"
-        raise WorkspaceError(f"{nearest} {cause}; name another folder with --into")
+    if cause := obstacle(into):
+        raise WorkspaceError(f"{cause}; name another folder with --into")
     try:
         Workspace(into).check_writable(force)
     except WorkspaceError as error:
