@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 import kgxai
 from kgxai.data.shop import generate_shop
@@ -75,3 +76,25 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("set KGXAI_DATA to the folder of public datasets")
     return folder
+
+
+@pytest.fixture(scope="session")
+def browser():
+    found = shutil.which("chromium")
+    if not found and not os.environ.get("KGXAI_REQUIRE_BROWSER"):
+        pytest.skip("install Chromium to test the pages")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=found or "chromium", args=quiet)
+
+
+@pytest.fixture
+def page(browser):
+    """A browser tab. `page.problems` collects its console's errors, `page.asked` its requests."""
+    with browser.new_context(viewport={"width": 1200, "height": 900}) as context:
+        tab = context.new_page()
+        tab.problems, tab.asked = [], []
+        tab.on("console", lambda m: m.type in ("error", "warning") and tab.problems.append(m.text))
+        tab.on("pageerror", lambda error: tab.problems.append(str(error)))
+        tab.on("request", lambda request: tab.asked.append(request.url))
+        yield tab

@@ -1,0 +1,1 @@
+"""`kgxai report`: one HTML file on a teacher and its explainers."""

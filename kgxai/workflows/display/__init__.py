@@ -1,0 +1,1 @@
+"""Results as HTML and as tables, for notebooks and for the report."""
