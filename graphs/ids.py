@@ -6,7 +6,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from kgxai.errors import UsageError, unknown
+from kgxai.errors import NotFoundError, unknown
 
 
 class Vocabulary:
@@ -32,5 +32,7 @@ class Vocabulary:
         named = self.ids[self.names == id_]
         if len(named):
             choices = " or ".join(map(repr, named[:3]))
-            raise UsageError(f"{id_!r} is a name, not an ID; give that {self.kind}'s ID, {choices}")
-        raise unknown(self.kind, str(id_), self.ids)
+            raise NotFoundError(
+                f"{id_!r} is a name, not an ID; give that {self.kind}'s ID, {choices}"
+            )
+        raise NotFoundError(unknown(self.kind, str(id_), self.ids))

@@ -17,6 +17,10 @@ class UsageError(KgxaiError):
     exit_code = 2
 
 
+class NotFoundError(UsageError):
+    """A user, an item or a dislike that the workspace does not have."""
+
+
 class DataError(KgxaiError):
     """An input file that cannot be used as it is."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import Any, Literal, cast, get_args
 
@@ -10,21 +11,22 @@ from torch import Tensor
 from kgxai.core.ranking import LOWEST, ranks_of, user_batches
 from kgxai.errors import UsageError, unknown
 from kgxai.workflows.feedback.steering import Steering, Visit
+from kgxai.workflows.feedback.store import Dislike
 from kgxai.workflows.lookup import check_positive, unseen_item
 from kgxai.workflows.models import Models, Teacher, WorkspacePath
 from kgxai.workflows.pairing import check_maskable
 from kgxai.workflows.recommend import (
     Recommendation,
+    Recommending,
     audience,
     best_of,
     recommendations,
-    steered_teacher,
 )
 from kgxai.workflows.registry import DEFAULT_WORKSPACE
 from kgxai.workflows.text.review_style import ReviewStyle, check_review_style
 from kgxai.workflows.verify import measure_effects, verified
 from kgxai.workflows.visitor import check_visitable, visitor_items
-from kgxai.workflows.wording import ALL_MASKED, HIDDEN, AspectReason, Reason, Wording, no_reason
+from kgxai.workflows.wording import ALL_MASKED, HIDDEN, AspectReason, Reason, no_reason
 
 MOST_REASONS = 5
 Style = Literal["template", "review"]
@@ -69,13 +71,10 @@ def explain(
     In place of a user, `history` gives the past items of a visitor who is not in the graph.
     With `style="review"`, CEER writes the sentence about the best aspect.
     """
-    if (user is None) == (history is None):
-        raise UsageError("give either a user or a visitor's history")
+    check_subject(user, history)
     check_positive(top=top)
-    models = Models(workspace, seed=seed, device=device)
-    return list(
-        _explain(models, *models.names(teacher, by), user, item, top, verify, style, history)
-    )
+    explaining = Explaining(Models(workspace, seed=seed, device=device), teacher, by, style)
+    return explaining.of(user, item, top, verify, history=history)
 
 
 def explain_all(
@@ -91,78 +90,120 @@ def explain_all(
 ) -> Iterator[Explanation]:
     """Explain every user's `top` recommendations, a batch of users at a time."""
     check_positive(top=top)
-    models = Models(workspace, seed=seed, device=device)
-    return _explain(models, *models.names(teacher, by), None, None, top, verify, style)
+    explaining = Explaining(Models(workspace, seed=seed, device=device), teacher, by, style)
+    return explaining.of_all(top, verify)
 
 
-def _explain(
-    models: Models,
-    teacher: str,
-    by: str,
-    user: str | None,
-    item: str | None,
-    top: int,
-    verify: bool,
-    style: Style,
-    history: Sequence[str] | None = None,
-) -> Iterator[Explanation]:
-    # Outside the generator, so that training and its errors come before any output.
-    if style not in get_args(Style):
-        raise unknown("style", style, get_args(Style))
-    steering: Steering
-    if history is None:
-        everyone, steering = audience(models, user)
-        given = None if item is None else unseen_item(models.dataset, everyone, item)
-    else:
-        past, given = visitor_items(models.graph, history, item)
-        everyone, steering = past.new_zeros(1), Visit(models.dataset, past)
-        check_visitable(models, teacher, by)
-    if verify:
-        check_maskable(teacher, models.maskable(teacher), by, "verified", "leave out --verify")
-    if style == "review":
-        check_review_style(models, teacher, by)
-    explainer: Any = models.explainer(by, teacher)
-    recommender: Any = steered_teacher(models, teacher, steering)
-    if isinstance(steering, Visit):
-        explainer, recommender = (m.visited_by(steering.history) for m in (explainer, recommender))
-    wording = Wording(models.dataset, visitor=history is not None)
+def check_subject(user: str | None, history: Sequence[str] | None) -> None:
+    if (user is None) == (history is None):
+        raise UsageError("give either a user or a visitor's history")
 
-    def rows(users: Tensor) -> Iterator[Explanation]:
-        ranking = steering.rank(recommender, users)
-        if given is None:
-            items, ranks = best_of(ranking, top)
-        elif ranking.scores[0, given] <= LOWEST and not ranking.disliked[0, given]:
-            raise UsageError(
-                f"{teacher} gives item {item!r} no score for this user, so it is not recommended "
-                "to them; choose an item that `kgxai explain --user` lists"
-            )
-        elif ranking.closed[0, given]:
-            last = (~ranking.closed).sum(1, True) + 1
-            (row,) = recommendations(wording, users, ranking, given, last)
-            yield Explanation(**vars(row), text=HIDDEN, reasons=[])
-            return
+
+class Explaining:
+    """A teacher and an explainer that stay loaded. Each call reads the stored dislikes anew.
+
+    They are trained or loaded at the first call, once its arguments have been checked.
+    """
+
+    def __init__(
+        self,
+        models: Models,
+        teacher: Teacher | None = None,
+        by: str | None = None,
+        style: Style = "template",
+    ) -> None:
+        if style not in get_args(Style):
+            raise unknown("style", style, get_args(Style))
+        self._models, self._style = models, style
+        self.names = models.names(teacher, by)
+        self.recommending = Recommending(models, self.names[0])
+
+    def of(
+        self,
+        user: str | None,
+        item: str | None = None,
+        top: int = 20,
+        verify: bool = False,
+        dislikes: Sequence[Dislike] | None = None,
+        history: Sequence[str] | None = None,
+    ) -> list[Explanation]:
+        """Explain as `explain` does. `dislikes` stand in for the stored ones."""
+        check_subject(user, history)
+        models = self._models
+        if history is None:
+            users, steering = audience(models, user, dislikes)
+            given = None if item is None else unseen_item(models.dataset, users, item)
         else:
-            items, ranks = given, ranks_of(ranking.scores, ranking.closed, given)
-        pairs = users[(items >= 0).nonzero()[:, 0]], items[items >= 0]
-        found = steering.explain(explainer, *pairs, MOST_REASONS)
-        reasons = wording.reasons(*pairs, found)
-        if verify:
-            masked = recommender, steering.mask
-            effects = measure_effects(*masked, users, ranking, items, found)
-            columns = (column.tolist() for column in (ranks[items >= 0], *effects))
-            reasons = [verified(*pair) for pair in zip(reasons, *columns, strict=True)]
-        listed = recommendations(wording, users, ranking, items, ranks)
-        steered = (steering.mask.blocked(*pairs) >= 0).any(1).tolist()
-        for row, own, masks in zip(listed, reasons, steered, strict=True):
-            text = own[0].text if own else ALL_MASKED if masks else no_reason(found)
-            yield Explanation(**vars(row), text=text, reasons=own)
+            past, given = visitor_items(models.graph, history, item)
+            users, steering = past.new_zeros(1), Visit(models.dataset, past)
+            check_visitable(models, *self.names)
+        return list(self._rows(users, steering, given, top, verify))
 
-    task = "explaining" if len(everyone) > 1 else None
-    batches = map(rows, user_batches(models.graph, everyone, task))
-    if style == "template":
-        return chain.from_iterable(batches)
-    writer = ReviewStyle(models)
-    return (row for batch in batches for row in _in_review_style(writer, list(batch)))
+    def of_all(self, top: int = 20, verify: bool = False) -> Iterator[Explanation]:
+        return self._rows(*audience(self._models, None), None, top, verify)
+
+    @cached_property
+    def _explainer(self) -> Any:
+        teacher, by = self.names
+        if self._style == "review":
+            check_review_style(self._models, teacher, by)
+        return self._models.explainer(by, teacher)
+
+    @cached_property
+    def _writer(self) -> ReviewStyle:
+        return ReviewStyle(self._models)
+
+    def _rows(
+        self, everyone: Tensor, steering: Steering, given: Tensor | None, top: int, verify: bool
+    ) -> Iterator[Explanation]:
+        # Outside the generator, so that training and its errors come before any output.
+        models, (teacher, by) = self._models, self.names
+        if verify:
+            check_maskable(teacher, models.maskable(teacher), by, "verified", "leave out --verify")
+        explainer, wording = self._explainer, models.wording
+        recommender: Any = self.recommending.steered(steering)
+        if isinstance(steering, Visit):
+            explainer = explainer.visited_by(steering.history)
+            recommender = recommender.visited_by(steering.history)
+            wording = wording.for_visitor()
+
+        def rows(users: Tensor) -> Iterator[Explanation]:
+            ranking = steering.rank(recommender, users)
+            if given is None:
+                items, ranks = best_of(ranking, top)
+            elif ranking.scores[0, given] <= LOWEST and not ranking.disliked[0, given]:
+                raise UsageError(
+                    f"{teacher} gives item {wording.item(int(given)).id!r} no score for this user, "
+                    "so it is not recommended to them; choose an item that `kgxai explain --user` "
+                    "lists"
+                )
+            elif ranking.closed[0, given]:
+                last = (~ranking.closed).sum(1, True) + 1
+                (row,) = recommendations(wording, users, ranking, given, last)
+                yield Explanation(**vars(row), text=HIDDEN, reasons=[])
+                return
+            else:
+                items, ranks = given, ranks_of(ranking.scores, ranking.closed, given)
+            pairs = users[(items >= 0).nonzero()[:, 0]], items[items >= 0]
+            found = steering.explain(explainer, *pairs, MOST_REASONS)
+            reasons = wording.reasons(*pairs, found)
+            if verify:
+                masked = recommender, steering.mask
+                effects = measure_effects(*masked, users, ranking, items, found)
+                columns = (column.tolist() for column in (ranks[items >= 0], *effects))
+                reasons = [verified(*pair) for pair in zip(reasons, *columns, strict=True)]
+            listed = recommendations(wording, users, ranking, items, ranks)
+            steered = (steering.mask.blocked(*pairs) >= 0).any(1).tolist()
+            for row, own, masks in zip(listed, reasons, steered, strict=True):
+                text = own[0].text if own else ALL_MASKED if masks else no_reason(found)
+                yield Explanation(**vars(row), text=text, reasons=own)
+
+        task = "explaining" if len(everyone) > 1 else None
+        batches = map(rows, user_batches(models.graph, everyone, task))
+        if self._style == "template":
+            return chain.from_iterable(batches)
+        writer = self._writer
+        return (row for batch in batches for row in _in_review_style(writer, list(batch)))
 
 
 def _in_review_style(writer: ReviewStyle, rows: list[Explanation]) -> Iterator[Explanation]:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from kgxai.core.dataset import Dataset, in_history
-from kgxai.errors import UsageError
+from kgxai.errors import NotFoundError, UsageError
 from kgxai.graphs import ITEM, USER
 
 
@@ -17,9 +17,10 @@ def check_positive(**values: int | None) -> None:
 def user_row(dataset: Dataset, user: str) -> Tensor:
     """Return a user's row as a batch of one."""
     graph = dataset.graph
-    held_out = any((table[USER] == user).any() for table in dataset.tables.values())
-    if held_out and graph.ids[USER].find([user]) < 0:
-        raise UsageError(
+    if graph.ids[USER].find([str(user)]) < 0 and any(
+        (table[USER] == str(user)).any() for table in dataset.tables.values()
+    ):
+        raise NotFoundError(
             f"user {user!r} has only held-out interactions, so is not in the graph; "
             "give them a training interaction, or choose another user"
         )

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from importlib.metadata import version
 from typing import Any
 
@@ -37,6 +37,7 @@ from kgxai.workflows.registry import (
     storage_name,
 )
 from kgxai.workflows.text.inputs import TextInputs
+from kgxai.workflows.wording import Wording
 from kgxai.workflows.workspace import Workspace
 
 WorkspacePath = str | os.PathLike[str]
@@ -96,6 +97,10 @@ class Models:
         self.text = TextInputs(self.workspace, self.dataset)
         self._ready: dict[str, Ready] = {}
         self._foreign: dict[str, Foreign] = {}
+
+    @cached_property
+    def wording(self) -> Wording:
+        return Wording(self.dataset)
 
     def adopt(self, teacher: Teacher, columns: Mapping[str, str] | None = None) -> str:
         """Return a teacher's name. One that is not built in is read, or imported, first."""

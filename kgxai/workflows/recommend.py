@@ -1,7 +1,8 @@
 """`kgxai recommend`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -9,7 +10,7 @@ from torch import Tensor
 from kgxai.core.protocols import Recommender
 from kgxai.core.ranking import top_items, user_batches
 from kgxai.workflows.feedback.steering import Ranking, Steering
-from kgxai.workflows.feedback.store import FeedbackStore
+from kgxai.workflows.feedback.store import Dislike, FeedbackStore
 from kgxai.workflows.lookup import check_positive, user_row
 from kgxai.workflows.models import Models, Teacher, WorkspacePath
 from kgxai.workflows.registry import DEFAULT_WORKSPACE
@@ -38,7 +39,7 @@ def recommend(
 ) -> list[Recommendation]:
     """Return the teacher's `top` items for one user, with their dislikes honoured."""
     check_positive(top=top)
-    return list(_recommend(Models(workspace, seed=seed, device=device), teacher, user, top))
+    return list(Recommending(Models(workspace, seed=seed, device=device), teacher).rows(user, top))
 
 
 def recommend_all(
@@ -51,20 +52,50 @@ def recommend_all(
 ) -> Iterator[Recommendation]:
     """Return every user's `top` items, a batch of users at a time."""
     check_positive(top=top)
-    return _recommend(Models(workspace, seed=seed, device=device), teacher, None, top)
+    return Recommending(Models(workspace, seed=seed, device=device), teacher).rows(None, top)
 
 
-def audience(models: Models, user: str | None) -> tuple[Tensor, Steering]:
-    """Return the rows of one user or of all, and their stored dislikes."""
+class Recommending:
+    """A teacher that stays loaded. Each call reads the stored dislikes anew."""
+
+    def __init__(self, models: Models, teacher: Teacher | None = None) -> None:
+        self._models = models
+        self.teacher, self._estimator = models.names(teacher, None)
+
+    def rows(self, user: str | None, top: int) -> Iterator[Recommendation]:
+        """Give one user's list, or everyone's. Training and its errors come before any row."""
+        everyone, steering = audience(self._models, user)
+        recommender, wording = self.steered(steering), self._models.wording
+
+        def rows(users: Tensor) -> Iterator[Recommendation]:
+            ranking = steering.rank(recommender, users)
+            return recommendations(wording, users, ranking, *best_of(ranking, top))
+
+        task = "recommending" if user is None else None
+        batches = user_batches(self._models.graph, everyone, task)
+        return (row for users in batches for row in rows(users))
+
+    def steered(self, steering: Steering) -> Recommender:
+        """Return the teacher; with masks to honour, one that can if there is any way."""
+        return self.steerable if len(steering.mask) else self._plain
+
+    @cached_property
+    def steerable(self) -> Recommender:
+        return self._models.steerable(self.teacher, self._estimator)
+
+    @cached_property
+    def _plain(self) -> Recommender:
+        return self._models.teacher(self.teacher)
+
+
+def audience(
+    models: Models, user: str | None, dislikes: Sequence[Dislike] | None = None
+) -> tuple[Tensor, Steering]:
+    """Return the rows of one user or of all, and their dislikes: by default, those stored."""
     users = torch.arange(models.graph.num_users) if user is None else user_row(models.dataset, user)
-    dislikes = FeedbackStore(models.workspace).read(None if user is None else str(user))
+    if dislikes is None:
+        dislikes = FeedbackStore(models.workspace).read(None if user is None else str(user))
     return users, Steering(models.dataset, dislikes)
-
-
-def steered_teacher(models: Models, teacher: Teacher | None, steering: Steering) -> Recommender:
-    """Return the teacher; with masks to honour, one that can honour them if there is any way."""
-    name, by = models.names(teacher, None)
-    return models.steerable(name, by) if len(steering.mask) else models.teacher(name)
 
 
 def recommendations(
@@ -82,19 +113,3 @@ def best_of(ranking: Ranking, top: int) -> tuple[Tensor, Tensor]:
     """Return each user's best items, and their ranks."""
     items = top_items(ranking.scores, ranking.closed, top)
     return items, torch.arange(1, items.shape[1] + 1, device=items.device).expand_as(items)
-
-
-def _recommend(
-    models: Models, teacher: Teacher | None, user: str | None, top: int
-) -> Iterator[Recommendation]:
-    # Outside the generator, so that training and its errors come before any output.
-    everyone, steering = audience(models, user)
-    recommender = steered_teacher(models, teacher, steering)
-    wording = Wording(models.dataset)
-
-    def rows(users: Tensor) -> Iterator[Recommendation]:
-        ranking = steering.rank(recommender, users)
-        return recommendations(wording, users, ranking, *best_of(ranking, top))
-
-    task = "recommending" if user is None else None
-    return (row for users in user_batches(models.graph, everyone, task) for row in rows(users))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
@@ -100,7 +101,7 @@ class ItemReason(PathReason):
     past_item: str = ""
 
 
-Reason = AspectReason | PathReason
+Reason = AspectReason | PathReason | ItemReason
 
 
 def no_reason(reasons: Reasons) -> str:
@@ -133,15 +134,17 @@ def inner_nodes(reason: Reason) -> list[Node]:
 
 
 class Wording:
-    def __init__(self, dataset: Dataset, visitor: bool = False) -> None:
-        """With `visitor`, user row 0 is someone who is not in the graph."""
+    def __init__(self, dataset: Dataset) -> None:
         self.graph, self.verb = dataset.graph, dataset.verb
-        guest = Node(USER, VISITOR, VISITOR)
-        self.node = cache(
-            lambda number: guest if visitor and not number else self.graph.node(number)
-        )
+        self.node: Callable[[int], Node] = cache(self.graph.node)
         self._common = CommonFacts(self.graph)
         self._phrasing = cache(self._make_phrasing)
+
+    def for_visitor(self) -> "Wording":
+        """Return a wording in which user row 0 is someone who is not in the graph."""
+        other, guest = copy(self), Node(USER, VISITOR, VISITOR)
+        other.node = lambda number: self.node(number) if number else guest
+        return other
 
     def item(self, row: int) -> Node:
         return self.node(self.graph.start[ITEM] + row)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kgxai.core.progress import track
 from kgxai.data.dislikes import read_dislikes
-from kgxai.errors import UsageError
+from kgxai.errors import NotFoundError, UsageError
 from kgxai.graphs import ITEM, USER
 from kgxai.workflows.feedback.store import Dislike, FeedbackStore, Scope
 from kgxai.workflows.models import Models, Teacher, WorkspacePath
@@ -65,7 +65,7 @@ def undo_feedback(
     elif user is None:
         chosen = chosen[-1:]
     if not chosen:
-        raise UsageError(
+        raise NotFoundError(
             "no such dislike is stored, so nothing was undone; see `kgxai feedback list`"
         )
     FeedbackStore(Workspace(workspace)).remove(chosen)

@@ -21,7 +21,7 @@ from kgxai.workflows.pairing import check_maskable, kind_given
 from kgxai.workflows.registry import DEFAULT_PAIRS, DEFAULT_WORKSPACE, entry_of, is_foreign
 from kgxai.workflows.repair.goal import Fix, Goal
 from kgxai.workflows.repair.search import find_fix
-from kgxai.workflows.wording import Reason, Wording
+from kgxai.workflows.wording import Reason
 
 Outcome = Literal["repaired", "hidden", "no_small_set", "not_recommended", "already_disliked"]
 
@@ -67,7 +67,7 @@ class Repair:
 
 
 class Repairer:
-    """A teacher and an explainer, loaded once for many dislikes. It stores nothing.
+    """A teacher and an explainer, loaded once for many dislikes. Only `apply` stores anything.
 
     With `hide`, an item that no small set takes out is hidden, and any teacher will do.
     """
@@ -89,7 +89,7 @@ class Repairer:
         if maskable or self._estimate:
             self._explainer = models.explainer(by, teacher)
         self._kind = kind_given(by, teacher)
-        self.teacher, self._wording = models.steerable(teacher, by), Wording(models.dataset)
+        self.teacher, self._wording = models.steerable(teacher, by), models.wording
 
     def fix(self, goal: Goal) -> Fix | None:
         """Return a smallest set of reasons that meets the goal, if there is one of up to five."""
@@ -153,6 +153,16 @@ class Repairer:
             after = int(ranks_of(*self._unlisted_too(steering, users), items[None]))
         return replace(result, rank_after=after, after=listed, apc=after and float(after - rank))
 
+    def apply(self, user: str, item: str, scope: Scope = "item", top: int = 20) -> Repair:
+        """Repair one dislike and, if that changes anything, store it."""
+        while True:
+            result = self.repair(user, item, scope, top)
+            if (dislike := result.dislike()) is None:
+                return result
+            # If it is not stored, another command was quicker.
+            if stored := FeedbackStore(self.models.workspace).add([dislike]):
+                return replace(result, stored=stored[0].number)
+
     def _unlisted_too(self, steering: Steering, users: Tensor) -> tuple[Tensor, Tensor]:
         view = MaskedView(cast(Maskable, self.teacher), steering.mask)
         return view.score(users), self.models.dataset.seen(users)
@@ -197,10 +207,5 @@ def scrutinize_pair(
     check_goal(scope, top)
     models = Models(workspace, seed=seed, device=device)
     user_row(models.dataset, user), models.graph.ids[ITEM].row(item)  # before any training
-    repairer, store = Repairer(models, teacher, by, hide), FeedbackStore(models.workspace)
-    while True:
-        result = repairer.repair(user, item, scope, top)
-        if not apply or (dislike := result.dislike()) is None:
-            return result
-        if stored := store.add([dislike]):  # else another command was quicker
-            return replace(result, stored=stored[0].number)
+    repairer = Repairer(models, teacher, by, hide)
+    return (repairer.apply if apply else repairer.repair)(user, item, scope, top)
