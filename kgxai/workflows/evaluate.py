@@ -10,7 +10,14 @@ from kgxai.workflows.feedback.steering import Steering
 from kgxai.workflows.feedback.store import FeedbackStore
 from kgxai.workflows.figures import Figures
 from kgxai.workflows.lookup import check_positive
-from kgxai.workflows.measure import CHANCE, WITH_FEEDBACK, measure, measure_accuracy, unprobed
+from kgxai.workflows.measure import (
+    CHANCE,
+    WITH_FEEDBACK,
+    Measurements,
+    measure,
+    measure_accuracy,
+    unprobed,
+)
 from kgxai.workflows.models import Models, Teacher, WorkspacePath
 from kgxai.workflows.registry import CEILINGS, DEFAULT_WORKSPACE, PROBED, Kind, check_name, entry_of
 from kgxai.workflows.text.evaluate import TextScores, evaluate_text, judge_settings, text_findings
@@ -156,6 +163,22 @@ def evaluate(
         found = measure_accuracy(models, teacher, **common)
     else:
         found = measure(models, teacher, asked or [default], ranked_users=ranked_users, **common)
+    return evaluation_of(
+        models, teacher, found, top=top, split=split, text=text, with_feedback=with_feedback
+    )
+
+
+def evaluation_of(
+    models: Models,
+    teacher: str,
+    found: Measurements,
+    *,
+    top: int,
+    split: Split,
+    text: TextScores | None = None,
+    with_feedback: bool = False,
+) -> Evaluation:
+    """Summarise what `measure` found for this `top` and `split`."""
     figures = Figures(found.table)
     records = {n: models.obtain(n, teacher).record for n in found.explainers if n.endswith(PROBED)}
     queries = {name: record.training.queries for name, record in records.items() if record}

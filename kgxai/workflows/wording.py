@@ -215,8 +215,8 @@ class Wording:
         return partial(
             self._template(metapath).format,
             verb=self.verb,
-            links=[_words(relation) for relation in metapath],
-            last=_words(metapath[-1]),
+            links=[relation_words(relation) for relation in metapath],
+            last=relation_words(metapath[-1]),
             shared=self._noun(metapath[0 if metapath[-1] == INTERACT else 1]),
         )
 
@@ -251,11 +251,11 @@ class Wording:
             return relation.tail.replace("_", " ")
         if relation.is_reverse:
             return None
-        words = _words(relation).removeprefix("has ")
+        words = relation_words(relation).removeprefix("has ")
         return _AGENTS.get(words) if _NOT_IN_A_NOUN & set(words.split()) else words
 
 
-def _words(relation: Relation) -> str:
+def relation_words(relation: Relation) -> str:
     """`film.film.directed_by` and `http://dbpedia.org/ontology/directedBy` give "directed by"."""
     last = re.split(r"[./#:]", relation.name.removeprefix(REVERSE_PREFIX).rstrip("./#:"))[-1]
     return re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", last).lower().strip() or relation.name
