@@ -19,8 +19,10 @@ from kgxai.cli.evaluate import evaluate
 from kgxai.cli.experiment import experiment
 from kgxai.cli.explain import explain
 from kgxai.cli.feedback import feedback
+from kgxai.cli.output import printable
 from kgxai.cli.recommend import recommend
 from kgxai.cli.scrutinize import scrutinize
+from kgxai.cli.serve import serve
 from kgxai.cli.train import train
 from kgxai.errors import KgxaiError
 
@@ -42,8 +44,6 @@ class _Commands(click.Group):
                 f"{where}{error.strerror or error}; check the path, its permissions and the disk"
             )
             status = 1
-        from kgxai.cli.output import printable
-
         click.echo(f"Error: {printable(message)}", err=True)
         raise click.exceptions.Exit(status)
 
@@ -52,7 +52,7 @@ class _Stderr(logging.Handler):
     """Looks `sys.stderr` up for each line, as a progress bar replaces it while it is shown."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr)
+        print(printable(self.format(record)), file=sys.stderr)
 
 
 _HANDLER = _Stderr()
@@ -72,6 +72,7 @@ _HANDLER = _Stderr()
         evaluate,
         scrutinize,
         feedback,
+        serve,
         experiment,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},

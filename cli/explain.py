@@ -25,12 +25,7 @@ if TYPE_CHECKING:
 @rows.everyone
 @rows.top
 @click.option("--verify", is_flag=True, help="Mask the best three reasons, and show their effect.")
-@click.option(
-    "--style",
-    type=click.Choice(["template", "review"]),
-    default="template",
-    help="With review, CEER writes a sentence about the best aspect.",
-)
+@options.style
 @rows.out
 @options.teacher
 @options.by

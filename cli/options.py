@@ -64,3 +64,9 @@ scope = click.option(
 )
 repair_top = click.option("--top", default=20, help="The list that a disliked item has to leave.")
 hide = click.option("--hide", is_flag=True, help="Hide an item if no small set of reasons works.")
+style = click.option(
+    "--style",
+    type=click.Choice(["template", "review"]),
+    default="template",
+    help="With review, CEER writes a sentence about the best aspect.",
+)

@@ -17,7 +17,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -164,6 +164,12 @@ class Workspace:
         with self.writing():
             self._manifest_of(record.graph)
             self._put(self._model_file(record.model, record.graph), content)
+
+    def stamp(self, keys: Sequence[str]) -> list[object]:
+        """Return what changes when the graph, or a model stored under these keys, is replaced."""
+        graph = self._stored_graph()
+        files = (self._model_file(key, graph.fingerprint) for key in keys)
+        return [graph.folder, *(file.exists() and file.stat().st_mtime_ns for file in files)]
 
     def experiment(self, name: str) -> Path:
         """Return the folder for an experiment's files."""
