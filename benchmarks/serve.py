@@ -76,8 +76,10 @@ def show(title: str, clients: list[Client]) -> None:
     for label in dict.fromkeys(label for client in clients for label in client.times if label):
         times = np.concatenate([client.times[label] for client in clients]) * 1000
         median, high, most = np.percentile(times, [50, 95, 100])
-        print(f"  {label:30} {len(times):6,} requests  median {median:6.1f} ms  "
-              f"p95 {high:6.1f} ms  most {most:6.0f} ms")
+        print(
+            f"  {label:30} {len(times):6,} requests  median {median:6.1f} ms  "
+            f"p95 {high:6.1f} ms  most {most:6.0f} ms"
+        )
 
 
 def main() -> None:
@@ -103,7 +105,9 @@ def main() -> None:
                 show("One client", [alone(url, users[: given.users])])
                 end, count = time.monotonic() + given.seconds, given.clients
                 with ThreadPoolExecutor(count) as pool:
-                    runs = list(pool.map(lambda n: under_load(url, users[n::count], end), range(count)))
+                    runs = list(
+                        pool.map(lambda n: under_load(url, users[n::count], end), range(count))
+                    )
                 show(f"{count} clients for {given.seconds:g} s", [client for client, _ in runs])
             finally:
                 server.kill()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from kgxai.errors import KgxaiError
 
 if TYPE_CHECKING:
+    from kgxai.server.listening import Server
     from kgxai.workflows.build import build_graph
     from kgxai.workflows.demo import demo
     from kgxai.workflows.evaluate import evaluate
@@ -24,31 +25,33 @@ if TYPE_CHECKING:
     from kgxai.workflows.train import distill, train
 
 _MODULES = {
-    "Models": "models",
-    "Repairer": "repair.pair",
-    "build_graph": "build",
-    "concepts": "text.concepts",
-    "demo": "demo",
-    "distill": "train",
-    "evaluate": "evaluate",
-    "experiment": "experiments.run",
-    "explain": "explain",
-    "explain_all": "explain",
-    "fetch_data": "fetch",
-    "import_feedback": "feedback.manage",
-    "list_data": "fetch",
-    "list_feedback": "feedback.manage",
-    "recommend": "recommend",
-    "recommend_all": "recommend",
-    "scrutinize": "scrutinize",
-    "scrutinize_pair": "repair.pair",
-    "train": "train",
-    "undo_feedback": "feedback.manage",
+    "Models": "workflows.models",
+    "Repairer": "workflows.repair.pair",
+    "Server": "server.listening",
+    "build_graph": "workflows.build",
+    "concepts": "workflows.text.concepts",
+    "demo": "workflows.demo",
+    "distill": "workflows.train",
+    "evaluate": "workflows.evaluate",
+    "experiment": "workflows.experiments.run",
+    "explain": "workflows.explain",
+    "explain_all": "workflows.explain",
+    "fetch_data": "workflows.fetch",
+    "import_feedback": "workflows.feedback.manage",
+    "list_data": "workflows.fetch",
+    "list_feedback": "workflows.feedback.manage",
+    "recommend": "workflows.recommend",
+    "recommend_all": "workflows.recommend",
+    "scrutinize": "workflows.scrutinize",
+    "scrutinize_pair": "workflows.repair.pair",
+    "train": "workflows.train",
+    "undo_feedback": "workflows.feedback.manage",
 }
 __all__ = [
     "KgxaiError",
     "Models",
     "Repairer",
+    "Server",
     "build_graph",
     "concepts",
     "demo",
@@ -75,7 +78,7 @@ def __getattr__(name: str) -> object:
         return importlib.import_module(f"kgxai.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'kgxai' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"kgxai.workflows.{_MODULES[name]}"), name)
+    return getattr(importlib.import_module(f"kgxai.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

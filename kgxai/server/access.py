@@ -35,8 +35,8 @@ class Access:
         if token is None and (names or not self.loopback):
             why = "--allow-host" if self.loopback else f"--host {host!r}"
             raise UsageError(
-                f"with {why}, other machines could read your users' data and change their feedback, "
-                "so it needs a token; set KGXAI_TOKEN, for example to `openssl rand -hex 24`"
+                f"with {why}, other machines could read your users' data and change their "
+                "feedback, so it needs a token; set KGXAI_TOKEN, for example to `openssl rand -hex 24`"
             )
         self._token, self._names = token, set[str]()
         if not self.loopback:
@@ -56,19 +56,28 @@ class Access:
                 "printed, or start it with --allow-host and a token",
             )
         # Behind a proxy that ends TLS, the page's scheme is not ours.
-        if origin is not None and origin.lower() not in (f"http://{authority}", f"https://{authority}"):
-            return Refusal(403, f"the Origin {origin!r} is another site than this server's own page")
+        if origin is not None and origin.lower() not in (
+            f"http://{authority}",
+            f"https://{authority}",
+        ):
+            return Refusal(
+                403, f"the Origin {origin!r} is another site than this server's own page"
+            )
         if private and self._token is not None:
             scheme, _, given = headers.get("authorization", "").partition(" ")
             same = hmac.compare_digest(given.strip().encode(), self._token.encode())
             if scheme.lower() != "bearer" or not same:
-                return Refusal(401, "the token is missing or wrong; send `Authorization: Bearer TOKEN`")
+                return Refusal(
+                    401, "the token is missing or wrong; send `Authorization: Bearer TOKEN`"
+                )
         return None
 
     def _serves(self, host: str | None) -> bool:
         if host is None:
             return False
-        return _is_loopback(host) or host in self._names or bool(not self.loopback and _address(host))
+        return (
+            _is_loopback(host) or host in self._names or bool(not self.loopback and _address(host))
+        )
 
 
 def _host_of(authority: str) -> str | None:

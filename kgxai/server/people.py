@@ -39,7 +39,11 @@ class People:
         plain = text.strip().casefold()
         fit = 4 * (self._users.ids == text)
         for words in self._spellings:
-            tests = words == plain, words.str.startswith(plain), words.str.contains(plain, regex=False)
+            tests = (
+                words == plain,
+                words.str.startswith(plain),
+                words.str.contains(plain, regex=False),
+            )
             fit = np.maximum(fit, np.sum(tests, 0))
         rows = np.flatnonzero(fit)
         return [self._person(row) for row in rows[np.argsort(-fit[rows], kind="stable")[:limit]]]

@@ -85,7 +85,10 @@ def _cause(request: Request, error: Exception) -> tuple[int, str]:
         case KgxaiError():
             return next(s for kind, s in _STATUSES.items() if isinstance(error, kind)), str(error)
         case OSError():
-            return 503, f"the workspace failed: {error.strerror}; check its permissions and the disk"
+            return (
+                503,
+                f"the workspace failed: {error.strerror}; check its permissions and the disk",
+            )
         case RequestValidationError():
             return 422, "; ".join(map(_invalid, error.errors()[:_MOST_CAUSES]))
         case HTTPException(status_code=413):
@@ -102,4 +105,8 @@ def _invalid(problem: Mapping[str, Any]) -> str:
     if problem["type"] == "json_invalid":
         return f"the body is not JSON: {problem['ctx']['error']} at character {problem['loc'][1]}"
     where, *field = problem["loc"]
-    return f"`{field[0]}` in the {where}: {problem['msg']}" if field else f"the {where}: {problem['msg']}"
+    return (
+        f"`{field[0]}` in the {where}: {problem['msg']}"
+        if field
+        else f"the {where}: {problem['msg']}"
+    )

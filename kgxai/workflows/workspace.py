@@ -177,8 +177,15 @@ class Workspace:
         return self.path / "experiments" / (name.strip(". ") or "unnamed")
 
     def store_file(self, file: Path, content: bytes) -> None:
+        """Store what cannot be made again, so that even a power cut does not take it back."""
         with self.writing():
             self._put(file, content)
+            if os.name == "posix":
+                folder = os.open(file.parent, os.O_RDONLY)
+                try:
+                    os.fsync(folder)
+                finally:
+                    os.close(folder)
 
     def writing(self) -> FileLock:
         """Return the lock for any change. The thread that holds it may take it again."""

@@ -54,12 +54,15 @@ def test_another_address_takes_addresses_and_allowed_names_with_the_token():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        *((["--host", host], "needs a token") for host in ("0.0.0.0", "::", "", "0", "recs.example")),
+        *(
+            (["--host", host], "needs a token")
+            for host in ("0.0.0.0", "::", "", "0", "recs.example")
+        ),
         (["--allow-host", "recs.example"], "needs a token"),
         (["--host", "0.0.0.0", "--token", ""], "16 to 512"),
         (["--token", "secret"], "16 to 512"),
         (["--token", TOKEN, "--allow-host", "https://recs.example"], "a name like"),
-        (["--port", "70000"], "cannot listen"),
+        (["--port", "70000"], "between 0 and 65535"),
     ],
 )
 def test_an_unsafe_or_impossible_address_is_refused_before_anything_is_loaded(options, cause):

@@ -159,7 +159,9 @@ def test_users_are_found_by_any_part_with_the_equal_one_first(serving, tmp_path)
     users = ["joanna", "Ann", "annie", "ann", "bob", "a.n"]
     rows = pd.DataFrame([(u, i) for u in users for i in (u, "all")], columns=["user", "item"])
     rows.to_csv(tmp_path / "rows.csv", index=False)
-    kgxai.build_graph(tmp_path / "rows.csv", workspace=tmp_path / "w", settings={"test": 0, "valid": 0})
+    kgxai.build_graph(
+        tmp_path / "rows.csv", workspace=tmp_path / "w", settings={"test": 0, "valid": 0}
+    )
     with serving(tmp_path / "w", teacher="ease", by="similar") as url:
 
         def found(text):

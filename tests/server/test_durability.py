@@ -21,7 +21,10 @@ def test_no_acknowledged_dislike_or_undo_is_lost_to_other_writers_or_to_a_kill(c
     kept, undone = set(), set()
 
     def dislike_until_killed(url, first):
-        with httpx2.Client(base_url=f"{url}/api", timeout=60) as api, suppress(httpx2.TransportError):
+        with (
+            httpx2.Client(base_url=f"{url}/api", timeout=60) as api,
+            suppress(httpx2.TransportError),
+        ):
             for turn in range(5000):
                 user = f"u{first + CLIENTS * turn % 200:03}"
                 item = api.get("recommend", params={"user": user}).json()[0]["item"]
