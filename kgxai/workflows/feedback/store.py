@@ -6,6 +6,7 @@ stand for them now. So a dislike also outlives the renaming, splitting and mergi
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
 from typing import Literal
 
 import pyarrow as pa
@@ -106,14 +107,12 @@ class FeedbackStore:
         file = self._workspace.feedback_file()
         if not file.exists():
             return _SCHEMA.empty_table()
-        before, _, after = file.read_bytes().rpartition(_MARK)
-        content = before + _BLANK + after[_DIGITS:]
-        if digest(content).encode() != after[:_DIGITS]:
+        if (table := _checked(file.read_bytes())) is None:
             raise WorkspaceError(
                 f"{file} is damaged: it does not match its checksum; restore it from a copy, or "
                 "move it away to go on without the dislikes in it"
             )
-        return pq.ParquetFile(pa.BufferReader(content)).read().cast(_SCHEMA)
+        return table
 
     def _write(self, table: pa.Table) -> None:
         sink = pa.BufferOutputStream()
@@ -122,6 +121,15 @@ class FeedbackStore:
         before, _, after = content.rpartition(_BLANK)
         signed = before + _MARK + digest(content).encode() + after
         self._workspace.store_file(self._workspace.feedback_file(), signed)
+
+
+@lru_cache(maxsize=1)  # a server reads the file for each request
+def _checked(signed: bytes) -> pa.Table | None:
+    before, _, after = signed.rpartition(_MARK)
+    content = before + _BLANK + after[_DIGITS:]
+    if digest(content).encode() != after[:_DIGITS]:
+        return None
+    return pq.ParquetFile(pa.BufferReader(content)).read().cast(_SCHEMA)
 
 
 def _dislikes(table: pa.Table) -> list[Dislike]:
