@@ -83,10 +83,10 @@ def tab_to(page, target):
 
 
 def too_wide(page):
-    """Return the page and those of its dialogs' parts that could be scrolled sideways."""
+    """Return the classes of those parts of the page that overflow sideways."""
     parts = page.locator("html, dialog[open], dialog[open] .body, .why, .chain")
     return parts.evaluate_all(
-        "parts => parts.filter(p => p.scrollWidth > p.clientWidth).map(p => p.cloneNode().outerHTML)"
+        "parts => parts.filter(p => p.scrollWidth > p.clientWidth).map(p => p.className)"
     )
 
 
@@ -224,6 +224,27 @@ def test_a_lost_connection_is_named_and_can_be_tried_again(page, url, workspace,
     expect(page.locator("main").get_by_role("alert")).to_contain_text("The dislike is stored")
     press(page, "Try again")
     expect(page.locator(NAMES)).to_have_text(names(repair.after))
+
+
+def test_generated_sentences_and_estimates_are_marked(page, url, repair):
+    def amend(path, change):
+        def answer(route):
+            route.fulfill(json=change(route.fetch().json()))
+
+        page.route(f"**/api/{path}*", answer)
+
+    amend("health", lambda health: health | {"maskable": False, "estimate": True})
+    amend("explain", lambda rows: [row | {"generated": row["rank"] == 2} for row in rows])
+    amend("scrutinize", lambda result: result | {"estimate": True})
+    visit(page, url)
+    expect(page.locator(".about .tag")).to_have_text(["Generated"])
+    press(row := row_at(page, 2), "Why?")
+    expect(row.get_by_text("Generated", exact=True)).to_be_visible()
+    expect(row).to_contain_text("cannot be checked")
+    assert set(row.locator(".effect").all_text_contents()) == {"Estimate"}
+    outcome = preview(page, repair.rank_before).locator(".callout")
+    expect(outcome).to_contain_text("This is an estimate by kprn")
+    expect(outcome).not_to_contain_text("Measured")
 
 
 MARKUP = "<script>document.title='run'</script><img src=x>{{7*7}}\"'"

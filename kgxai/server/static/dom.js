@@ -28,6 +28,9 @@ export const named = (text) => h("bdi", plain(text));
 /** The server's English, with people's text inside it. */
 export const sentence = (text) => h("bdi", { dir: "ltr" }, plain(text));
 
+/** Models have names like "past" and "ease", which would otherwise read as words. */
+export const model = (name) => h("b", named(name));
+
 export const tag = (tone, text) => h(`span.tag.${tone}`, text);
 
 /** Unlike `disabled`, this leaves the focus where it is. */

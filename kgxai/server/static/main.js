@@ -2,7 +2,7 @@
 
 import { api } from "./api.js";
 import { closeDislike } from "./dislike.js";
-import { byId, fill, h, named, plain, problem, turns, waiting } from "./dom.js";
+import { byId, fill, h, model, plain, problem, turns, waiting } from "./dom.js";
 import { startSearch } from "./search.js";
 import { userView } from "./user.js";
 import { linkTo, welcomeView } from "./welcome.js";
@@ -11,8 +11,7 @@ const view = byId("view");
 const nextTurn = turns();
 
 function showHealth({ teacher, by, stale }) {
-  const [recommender, explainer] = [teacher, by].map((name) => h("b", named(name)));
-  fill(byId("models"), recommender, " explained by ", explainer);
+  fill(byId("models"), model(teacher), " explained by ", model(by));
   byId("stale").hidden = !stale;
 }
 

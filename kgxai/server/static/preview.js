@@ -1,7 +1,7 @@
 // What a repair does: its outcome, the reasons that it masks, and the change to the list on show.
 
 import { SHOWN } from "./api.js";
-import { h, named, sentence, tag } from "./dom.js";
+import { h, model, named, sentence, tag } from "./dom.js";
 import { aspectOf, chain, chip, isPath } from "./drawing.js";
 import { count, figure, ordinal } from "./words.js";
 
@@ -28,13 +28,13 @@ export function repairView(repair, health) {
 
 function outcome(repair, { maskable }) {
   const hidden = repair.outcome === "hidden";
-  const teacher = named(repair.teacher);
+  const teacher = model(repair.teacher);
   const remarks = [
     hidden && "Hiding masks no reason, so similar items stay. ",
     hidden && repair.scope === "user" && "“Only this item” may still find a reason to mask. ",
     repair.estimate && [
       "This is an estimate by ",
-      named(repair.by),
+      model(repair.by),
       ": ",
       teacher,
       " cannot be masked.",
@@ -52,16 +52,17 @@ function outcome(repair, { maskable }) {
 
 function maskedReason(reason, repair, verb) {
   const text = h("p.text", sentence(reason.text));
-  return isPath(reason)
-    ? h("li.path", text, chain(reason, verb, repair.masked_nodes))
-    : h("li.beside", chip(aspectOf(reason), true), text);
+  if (!isPath(reason)) return h("li.beside", chip(aspectOf(reason), true), text);
+  // The rest of a past item's path only illustrates it.
+  if ("past_item" in reason) return h("li.beside", chip(reason.nodes[1], true), text);
+  return h("li.path", text, chain(reason, verb, repair.masked_nodes));
 }
 
 /** A recommender that reads only past items loses those that a masked fact is about. */
 function leftOut({ removed, masked_nodes: masked }) {
   const plainly = (item) => masked.some(({ type, id }) => type === item.type && id === item.id);
   if (removed.every(plainly)) return null;
-  const some = removed.slice(0, NAMED).map((item, n) => [n && ", ", named(item.name)]);
+  const some = removed.slice(0, NAMED).map((item, n) => [n && ", ", "“", named(item.name), "”"]);
   const more = removed.length > NAMED && ` and ${figure(removed.length - NAMED)} more`;
   return h("p.footing", "That leaves out of their history: ", some, more, ".");
 }

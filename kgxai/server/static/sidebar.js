@@ -1,7 +1,7 @@
 // What is known of a user: their stored dislikes and some of their past items.
 
 import { button, h, named } from "./dom.js";
-import { count, figure } from "./words.js";
+import { count, figure, typeName } from "./words.js";
 
 const when = new Intl.DateTimeFormat("en", { dateStyle: "medium", timeStyle: "short" });
 
@@ -13,7 +13,7 @@ export function historyCard({ items, interactions }, verb) {
   const more = interactions - items.length;
   return card(
     "history",
-    ["Already ", named(verb)],
+    ["What they ", named(verb)],
     h(
       "ul.history",
       items.map((item) => h("li", named(item.name))),
@@ -50,7 +50,8 @@ function treatment({ hidden, scope, masked_nodes: nodes }) {
     .slice(0, 3)
     .map(({ type, name }, n) => [
       n && ", ",
-      named(type === "item" || type === "aspect" ? name : `${type.replaceAll("_", " ")} ${name}`),
+      !["item", "aspect"].includes(type) && [named(typeName(type)), " "],
+      ["“", named(name), "”"],
     ]);
   const more = nodes.length > 3 && ` and ${count(nodes.length - 3, "other")}`;
   return [`Masked for ${scope === "user" ? "every" : "this"} item: `, names, more, "."];

@@ -83,7 +83,7 @@ export async function userView(user, health) {
   const title = userName(history);
   const facts = [
     history.name !== history.id && ["ID ", named(history.id), " · "],
-    [count(history.interactions, "item"), " ", named(health.verb)],
+    [named(health.verb), " ", count(history.interactions, "item")],
   ];
   const caveat = health.maskable
     ? "Each reason is an estimate. “Why?” measures it on the recommender."

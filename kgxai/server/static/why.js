@@ -1,7 +1,7 @@
 // The answer to "Why?": an item's reasons at once, then their quotations and measured effects.
 
 import { api } from "./api.js";
-import { announce, fill, h, named, problem, sentence, tag, waiting } from "./dom.js";
+import { announce, fill, h, model, named, problem, sentence, tag, waiting } from "./dom.js";
 import { bar, chain, isPath } from "./drawing.js";
 import { count } from "./words.js";
 
@@ -48,9 +48,9 @@ export function whyPanel(row, health) {
 
 function legend({ teacher, by, maskable }, measured) {
   return [
-    ["Shares are estimates by the explainer, ", named(by), ". "],
-    measured && ["Effects come from masking one reason at a time in ", named(teacher), "."],
-    !maskable && ["Nothing can be masked in ", named(teacher), ", so they cannot be checked."],
+    ["Shares are estimates by the explainer, ", model(by), ". "],
+    measured && ["Effects come from masking one reason at a time in ", model(teacher), "."],
+    !maskable && ["Nothing can be masked in ", model(teacher), ", so they cannot be checked."],
   ];
 }
 

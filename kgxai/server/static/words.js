@@ -24,7 +24,7 @@ export function relation(name, verb) {
   const builtIn = new Map([
     ["interact", verb],
     ["mentions", "wrote about"],
-    ["described_by", "reviews mention"],
+    ["described_by", "reviewed for"],
   ]);
   const last = forward.split(/[./#:]/).findLast(Boolean) ?? forward;
   const spaced = last.replace(/([a-z])([A-Z])/g, "$1 $2").replaceAll("_", " ");
