@@ -3,7 +3,7 @@
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
-from kgxai.cli.output import labelled, print_table, say
+from kgxai.cli.output import print_table, say
 
 if TYPE_CHECKING:
     from kgxai.workflows.repair.pair import Repair
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 def show_repair(result: "Repair") -> None:
     from kgxai.workflows.repair import words
 
-    say(f"User {result.user} does not want {labelled(result.name, result.item)}.", bold=True)
+    say(words.request_text(result), bold=True)
     for hidden, sentence in words.masks(result):
         say(f"  Masked: {hidden}")
         if sentence:
@@ -31,9 +31,10 @@ def show_repair(result: "Repair") -> None:
 
 
 def show_storing(result: "Repair") -> None:
+    from kgxai.workflows.repair.words import stored_text
+
     if result.stored is not None:
-        where = "all their lists" if result.outcome == "hidden" else f"their top {result.top}"
-        say(f"Stored as dislike {result.stored}, which keeps the item out of {where}.")
+        say(stored_text(result))
         say(f"`kgxai feedback undo {result.stored}` removes it.")
     elif result.outcome in ("repaired", "hidden"):
         say("Nothing was stored. Add --apply to keep this.")

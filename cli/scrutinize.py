@@ -3,11 +3,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kgxai.cli import options
-from kgxai.cli.output import figure, labelled, print_json, print_table, say
+from kgxai.cli.evaluate import show_sections
+from kgxai.cli.output import print_json
 from kgxai.cli.repair import show_repair, show_storing
 
 if TYPE_CHECKING:
-    from kgxai.workflows.repair.survey import Survey
     from kgxai.workflows.scrutinize import Scrutiny
 
 
@@ -56,52 +56,6 @@ def scrutinize(
 
 
 def show_scrutiny(result: "Scrutiny") -> None:
-    say(
-        f"Masked one reason of each of {result.cases:,} bad recommendations by {result.teacher}.",
-        True,
-    )
-    rows = {result.by: (result.apc, result.fell), "random": (result.random_apc, result.random_fell)}
-    print_table(
-        ["reason from", "places lost (APC)", "items that fell"],
-        [[name, figure(apc, ".2f"), figure(fell, ".1%")] for name, (apc, fell) in rows.items()],
-    )
-    if result.without_reason:
-        say(f"{result.without_reason:,} of them have no reason, so nothing was masked.")
-    if result.largest_falls:
-        say()
-        say("The largest falls:", bold=True)
-    for case in result.largest_falls:
-        item = labelled(case.name, case.item)
-        say(f"  For user {case.user}, {item} went from {case.rank_before} to {case.rank_after}.")
-        for reason in case.masked:
-            say(f"    Masked: {reason.text}")
-    say()
-    _show_survey(result.repairs)
+    from kgxai.workflows.display.scrutiny import scrutiny_sections
 
-
-def _show_survey(survey: "Survey") -> None:
-    say(
-        f"Tried to take {survey.cases:,} of them out of the top {survey.top}, with up to five "
-        f"reasons each ({survey.scope} scope).",
-        bold=True,
-    )
-    styles = {
-        "success": ("success", ".1%"),
-        "size": ("reasons", ".2f"),
-        "hr_change": ("ΔHR", "+.4f"),
-        "ndcg_change": ("ΔnDCG", "+.4f"),
-        "displaced": ("displaced", ".1%"),
-        "pn": ("PN", ".2f"),
-        "ps": ("PS", ".2f"),
-        "f_ns": ("F_NS", ".2f"),
-    }
-    print_table(
-        ["", *(title for title, _ in styles.values())],
-        [
-            [name, *(figure(getattr(row, field), style) for field, (_, style) in styles.items())]
-            for name, row in (("repair", survey.repair), ("random", survey.random))
-        ],
-    )
-    say("random: a mask of the same size. displaced: the list's other items that left it too.")
-    say("PN: it leaves even if its rivals lose the reasons too. PS: it stays with them alone.")
-    say("All but success are over the cases that were repaired.")
+    show_sections(scrutiny_sections(result))

@@ -19,12 +19,20 @@ from kgxai.data.source import Source
 from kgxai.data.summary import Ledger, Summary
 from kgxai.errors import DataError, UsageError, WorkspaceError, unknown
 from kgxai.text.aspects import ExtractorSettings, MissingParser, extract_mentions, mentions_of
+from kgxai.workflows.display.shown import Shown
 from kgxai.workflows.registry import DEFAULT_WORKSPACE
 from kgxai.workflows.workspace import Workspace, obstacle
 
 Data: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, pd.DataFrame]
 
 _EXTRACTOR = "extractor"
+
+
+class Built(Summary, Shown):
+    """The summary, which equals the stored one and also displays in a notebook."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Summary) and vars(self) == vars(other)
 
 
 def build_graph(
@@ -35,7 +43,7 @@ def build_graph(
     settings: Mapping[str, object] | None = None,
     seed: int = 0,
     force: bool = False,
-) -> Summary:
+) -> Built:
     """Build the graph of some data, or of a generated shop, and store it.
 
     `source` is a folder or a file in any known layout, a DataFrame of interactions, or DataFrames
@@ -54,7 +62,7 @@ def build_graph(
     dataset, summary = build_dataset(data, recipe.graph, seed, *readers)
     del data  # storing makes copies, and the source's tables are the largest thing in memory
     folder.store_dataset(dataset, summary, force)
-    return summary
+    return Built(**vars(summary))
 
 
 @dataclass(frozen=True)

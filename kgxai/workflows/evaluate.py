@@ -6,6 +6,7 @@ from typing import Any
 
 from kgxai.core.dataset import Split
 from kgxai.errors import unknown
+from kgxai.workflows.display.shown import Shown
 from kgxai.workflows.feedback.steering import Steering
 from kgxai.workflows.feedback.store import FeedbackStore
 from kgxai.workflows.figures import Figures
@@ -99,7 +100,7 @@ class ExplainerScores(Metrics):
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Shown):
     """`kind` is the kind of the references' reasons. `findings` are sentences.
 
     `text` rates a text model's ratings and sentences, and is None for any other teacher.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 from typing import Any, Literal, cast, get_args
 
@@ -10,11 +10,13 @@ from torch import Tensor
 
 from kgxai.core.ranking import LOWEST, ranks_of, user_batches
 from kgxai.errors import UsageError, unknown
+from kgxai.workflows.display.shown import Rows, Stream
 from kgxai.workflows.feedback.steering import Steering, Visit
 from kgxai.workflows.feedback.store import Dislike
 from kgxai.workflows.lookup import check_positive, unseen_item
 from kgxai.workflows.models import Models, Teacher, WorkspacePath
 from kgxai.workflows.pairing import check_maskable
+from kgxai.workflows.quotes import Quote, Quotes
 from kgxai.workflows.recommend import (
     Recommendation,
     Recommending,
@@ -29,6 +31,7 @@ from kgxai.workflows.visitor import check_visitable, visitor_items
 from kgxai.workflows.wording import ALL_MASKED, HIDDEN, AspectReason, Reason, no_reason
 
 MOST_REASONS = 5
+_QUOTED = 50  # rows
 Style = Literal["template", "review"]
 
 
@@ -36,8 +39,15 @@ Style = Literal["template", "review"]
 class Explanation(Recommendation):
     """`text` is the sentence of the best reason."""
 
+    # What only a notebook shows. A slot is not among `vars`, which are the JSON.
+    __slots__ = ("_backdrop",)
+
     text: str
     reasons: Sequence[Reason]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Copies leave the slot out, as it cannot be set on a frozen instance."""
+        return vars(self)
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,18 @@ class ReviewExplanation(Explanation):
 
     generated: bool
     fallback: str | None
+
+
+class Explanations(Rows[Explanation]):
+    """A list, best first."""
+
+
+@dataclass(frozen=True)
+class Backdrop:
+    """The dataset's verb, and what reviews of an explanation's item say, by aspect."""
+
+    verb: str
+    quotes: dict[str, Quote | None]
 
 
 def explain(
@@ -64,7 +86,7 @@ def explain(
     workspace: WorkspacePath = DEFAULT_WORKSPACE,
     seed: int = 0,
     device: str = "auto",
-) -> list[Explanation]:
+) -> Explanations:
     """Explain the teacher's `top` recommendations for one user, or its rank for one `item`.
 
     With `verify`, the best three reasons of each are masked in the teacher to measure their effect.
@@ -73,8 +95,10 @@ def explain(
     """
     check_subject(user, history)
     check_positive(top=top)
-    explaining = Explaining(Models(workspace, seed=seed, device=device), teacher, by, style)
-    return explaining.of(user, item, top, verify, history=history)
+    models = Models(workspace, seed=seed, device=device)
+    found = Explaining(models, teacher, by, style).of(user, item, top, verify, history=history)
+    _add_backdrops(found, models)
+    return Explanations(found)
 
 
 def explain_all(
@@ -87,11 +111,20 @@ def explain_all(
     workspace: WorkspacePath = DEFAULT_WORKSPACE,
     seed: int = 0,
     device: str = "auto",
-) -> Iterator[Explanation]:
+) -> Stream[Explanation]:
     """Explain every user's `top` recommendations, a batch of users at a time."""
     check_positive(top=top)
     explaining = Explaining(Models(workspace, seed=seed, device=device), teacher, by, style)
-    return explaining.of_all(top, verify)
+    return Stream(explaining.of_all(top, verify), Explanations)
+
+
+def _add_backdrops(rows: list[Explanation], models: Models) -> None:
+    """Look quotations up now, so that a result which is kept does not keep the graph in memory."""
+    quotes = cache(lambda: Quotes(models.graph))
+    for place, row in enumerate(rows):
+        aspects = [r.aspect for r in row.reasons if isinstance(r, AspectReason) and place < _QUOTED]
+        said = {aspect: quotes().about(row.item, aspect) for aspect in aspects}
+        object.__setattr__(row, "_backdrop", Backdrop(models.dataset.verb, said))
 
 
 def check_subject(user: str | None, history: Sequence[str] | None) -> None:

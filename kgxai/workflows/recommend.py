@@ -9,6 +9,7 @@ from torch import Tensor
 
 from kgxai.core.protocols import Recommender
 from kgxai.core.ranking import top_items, user_batches
+from kgxai.workflows.display.shown import Rows, Shown, Stream
 from kgxai.workflows.feedback.steering import Ranking, Steering
 from kgxai.workflows.feedback.store import Dislike, FeedbackStore
 from kgxai.workflows.lookup import check_positive, user_row
@@ -18,7 +19,7 @@ from kgxai.workflows.wording import Wording
 
 
 @dataclass(frozen=True)
-class Recommendation:
+class Recommendation(Shown):
     """`rank` and `score` are the teacher's, under the stored feedback."""
 
     user: str
@@ -26,6 +27,10 @@ class Recommendation:
     name: str
     rank: int
     score: float
+
+
+class Recommendations(Rows[Recommendation]):
+    """A list, best first."""
 
 
 def recommend(
@@ -36,10 +41,11 @@ def recommend(
     workspace: WorkspacePath = DEFAULT_WORKSPACE,
     seed: int = 0,
     device: str = "auto",
-) -> list[Recommendation]:
+) -> Recommendations:
     """Return the teacher's `top` items for one user, with their dislikes honoured."""
     check_positive(top=top)
-    return list(Recommending(Models(workspace, seed=seed, device=device), teacher).rows(user, top))
+    models = Models(workspace, seed=seed, device=device)
+    return Recommendations(Recommending(models, teacher).rows(user, top))
 
 
 def recommend_all(
@@ -49,10 +55,11 @@ def recommend_all(
     workspace: WorkspacePath = DEFAULT_WORKSPACE,
     seed: int = 0,
     device: str = "auto",
-) -> Iterator[Recommendation]:
+) -> Stream[Recommendation]:
     """Return every user's `top` items, a batch of users at a time."""
     check_positive(top=top)
-    return Recommending(Models(workspace, seed=seed, device=device), teacher).rows(None, top)
+    models = Models(workspace, seed=seed, device=device)
+    return Stream(Recommending(models, teacher).rows(None, top), Recommendations)
 
 
 class Recommending:

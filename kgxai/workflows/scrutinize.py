@@ -9,6 +9,7 @@ from torch import Tensor
 
 from kgxai.core.protocols import Maskable
 from kgxai.core.ranking import sample_users, scores_of, user_batches
+from kgxai.workflows.display.shown import Shown
 from kgxai.workflows.failures import Failures, evaluated_users
 from kgxai.workflows.feedback.store import Scope
 from kgxai.workflows.lookup import check_positive
@@ -35,7 +36,7 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Scrutiny:
+class Scrutiny(Shown):
     """`apc` is the mean of the places lost, and `fell` the share of cases that lost any."""
 
     teacher: str

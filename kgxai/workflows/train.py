@@ -7,6 +7,7 @@ from typing import Any
 from kgxai.core.settings import Settings
 from kgxai.core.training import Training
 from kgxai.errors import UsageError, unknown
+from kgxai.workflows.display.shown import Shown
 from kgxai.workflows.foreign import teacher_name
 from kgxai.workflows.models import Models, Ready, Teacher, WorkspacePath
 from kgxai.workflows.pairing import default_names
@@ -21,7 +22,7 @@ from kgxai.workflows.registry import (
 
 
 @dataclass(frozen=True)
-class Trained:
+class Trained(Shown):
     """`reused` is true if the workspace already held this model, so that nothing was trained.
 
     `notes` say what of a foreign teacher does not match the graph.

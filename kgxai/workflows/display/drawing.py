@@ -11,13 +11,14 @@ from statistics import fmean
 
 from kgxai.graphs import ASPECT, DESCRIBED_BY, INTERACT, ITEM, MENTIONS, USER, Node, Relation
 from kgxai.graphs.schema import REVERSE_PREFIX
+from kgxai.workflows.display.cells import share
 from kgxai.workflows.display.lettering import length, wrap
 from kgxai.workflows.display.templates import harmless
 from kgxai.workflows.wording import LEADS_TO, VISITOR, PathReason, relation_words
 
 # In pixels. The sizes of the letters are also in pieces.css.
 _NAME, _SMALL, _LINE, _PAD = 12.5, 11, 14.5, 7
-_NODE_WIDTH, _LABEL_WIDTH, _TALL_WIDTH = 136, 78, 336
+_NODE_WIDTH, _LABEL_WIDTH, _TALL_WIDTH = 152, 78, 336
 _BETWEEN_LANES, _ARROW = 10, 7
 _PHRASES = {MENTIONS.name: "wrote about", DESCRIBED_BY.name: "reviewed for"}
 
@@ -103,7 +104,7 @@ def draw(paths: Sequence[PathReason], verb: str, tall: bool) -> Drawing:
             routes[key] = [stops[hop], label, *lanes, stops[hop + 1]], relation
     for route, _ in routes.values():
         if route[-1] is stops[-1]:
-            route[1].caption = f"{route[1].weight:.0%}"
+            route[1].caption = share(route[1].weight)
 
     order = _lanes(paths)
     rows = [
@@ -115,7 +116,7 @@ def draw(paths: Sequence[PathReason], verb: str, tall: bool) -> Drawing:
         round(width),
         round(height),
         [box for row in rows for box in row if box.role != "lane"],
-        [_edge(route, relation, tall) for route, relation in routes.values()],
+        [_edge(route, relation, tall, rows[0][0].weight) for route, relation in routes.values()],
     )
 
 
@@ -177,8 +178,11 @@ def _place_down(layers: list[list[Box]]) -> tuple[float, float]:
     return _TALL_WIDTH, y - 21
 
 
-def _edge(route: list[Box], relation: str, tall: bool) -> Edge:
-    """Points are (along, across): the way from the user to the item, and the lane."""
+def _edge(route: list[Box], relation: str, tall: bool, total: float) -> Edge:
+    """Its thickness shows its part of the `total` weight that is drawn.
+
+    Points are (along, across): the way from the user to the item, and the lane.
+    """
 
     def at(along: float, across: float) -> str:
         return f"{across:.0f} {along:.0f}" if tall else f"{along:.0f} {across:.0f}"
@@ -199,6 +203,6 @@ def _edge(route: list[Box], relation: str, tall: bool) -> Edge:
     return Edge(
         f"M{at(*points[0])}{''.join(curves)}",
         f"M{at(tip, across)} {at(tip + back, across - 4)} {at(tip + back, across + 4)}Z",
-        round(1 + 2.5 * min(route[1].weight, 1), 1),
+        round(1 + 2.5 * route[1].weight / (total or 1), 1),
         relation == LEADS_TO,
     )

@@ -16,7 +16,7 @@ def wrap(text: str, ems: float, most: int) -> list[str]:
     >>> wrap("The Good, the Bad and the Ugly", 8, 2)
     ['The Good, the', 'Bad and the…']
     >>> wrap("B00ABCDEFG", 4.5, 3)
-    ['B00ABC', 'DEFG']
+    ['B00AB', 'CDEFG']
     """
     rest, lines = " ".join(text.split()), list[str]()
     while rest and len(lines) < most:
@@ -25,6 +25,8 @@ def wrap(text: str, ems: float, most: int) -> list[str]:
             return [*lines, rest[: _fitting(rest, ems - length("…"))].rstrip() + "…"]
         if end < len(rest) and (space := rest.rfind(" ", 0, end + 1)) > 0:
             end = space
+        elif end < len(rest) and (word := len(rest.split(" ", 1)[0])) < 2 * end:
+            end = (word + 1) // 2  # halves of an ID read better than a stray letter
         lines.append(rest[:end])
         rest = rest[end:].lstrip()
     return lines

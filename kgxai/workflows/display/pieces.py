@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from markupsafe import Markup
 
 from kgxai.graphs import Node
+from kgxai.workflows.display.cells import Role
 from kgxai.workflows.display.drawing import draw
 from kgxai.workflows.display.templates import render
 from kgxai.workflows.quotes import Quote
@@ -34,12 +35,15 @@ def reasons(
     found = explanation.reasons
     paths = [reason for reason in found if isinstance(reason, PathReason)]
     aspects = [reason for reason in found if isinstance(reason, AspectReason)]
+    sentences: dict[str, list[PathReason]] = {}
+    for path in paths[:DRAWN]:  # paths that differ only in "someone else" read the same
+        sentences.setdefault(path.text, []).append(path)
     return render(
         "reasons",
         explanation=explanation,
         generated=getattr(explanation, "generated", False),
         graph=graph(paths, verb),
-        paths=paths[:DRAWN],
+        sentences=sentences.values(),
         weaker=len(paths[DRAWN:]),
         aspects=[(r, quote and quote(explanation.item, r.aspect)) for r in aspects],
     )
@@ -95,7 +99,7 @@ class Estimate:
     mean: float | None
     low: float | None = None
     high: float | None = None
-    role: Literal["explainer", "reference", "ceiling"] = "explainer"
+    role: Role = "explainer"
 
 
 def intervals(rows: Sequence[Estimate], style: str = ".3f") -> Markup:

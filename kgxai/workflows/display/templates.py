@@ -7,7 +7,7 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from kgxai.workflows.display.cells import figure
+from kgxai.workflows.display.cells import figure, share
 from kgxai.workflows.wording import called, ordinal
 
 DISPLAY = "kgxai.workflows.display"
@@ -30,7 +30,7 @@ def environment(package: str) -> Environment:
     """Return the templates in a package's `templates` folder. What they print is escaped.
 
     The filters are `figure(style)`, `percent(digits)` and `count`, which give "n/a" for None,
-    `ordinal` for a rank, and `called` for a node.
+    `share` for a weight, `ordinal` for a rank, and `called` for a node.
     """
     found = Environment(
         loader=PackageLoader(package),
@@ -42,8 +42,9 @@ def environment(package: str) -> Environment:
     )
     found.filters.update(
         figure=figure,
-        percent=lambda share, digits=0: figure(share, f".{digits}%"),
+        percent=lambda part, digits=0: figure(part, f".{digits}%"),
         count=lambda number: figure(number, ","),
+        share=share,
         ordinal=ordinal,
         called=called,
     )

@@ -12,6 +12,7 @@ from kgxai.core.runtime import pick_device
 from kgxai.errors import UsageError
 from kgxai.text.pretrained import MissingModel
 from kgxai.workflows.accuracy import users_with
+from kgxai.workflows.display.shown import Shown
 from kgxai.workflows.experiments.bench import Bench
 from kgxai.workflows.experiments.cases import case_studies
 from kgxai.workflows.experiments.files import write_tables
@@ -38,7 +39,7 @@ from kgxai.workflows.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Experiment:
+class Experiment(Shown):
     """Of the `runs`, one for each dataset, model and seed, `reused` were already measured."""
 
     out: str

@@ -10,6 +10,7 @@ from kgxai.core.progress import track
 from kgxai.data.dislikes import read_dislikes
 from kgxai.errors import NotFoundError, UsageError
 from kgxai.graphs import ITEM, USER
+from kgxai.workflows.display.shown import Rows, Shown
 from kgxai.workflows.feedback.store import Dislike, FeedbackStore, Scope
 from kgxai.workflows.models import Models, Teacher, WorkspacePath
 from kgxai.workflows.registry import DEFAULT_WORKSPACE
@@ -31,7 +32,7 @@ class ImportedRow:
 
 
 @dataclass(frozen=True)
-class Imported:
+class Imported(Shown):
     """`outcomes` counts the rows by outcome, and `stored` those that became feedback."""
 
     stored: int
@@ -40,11 +41,15 @@ class Imported:
     ignored_columns: Sequence[str]
 
 
+class Dislikes(Rows[Dislike]):
+    """A list, oldest first."""
+
+
 def list_feedback(
     user: str | None = None, *, workspace: WorkspacePath = DEFAULT_WORKSPACE
-) -> list[Dislike]:
+) -> Dislikes:
     """Return the stored dislikes of one user or of all, oldest first."""
-    return FeedbackStore(Workspace(workspace)).read(None if user is None else str(user))
+    return Dislikes(FeedbackStore(Workspace(workspace)).read(None if user is None else str(user)))
 
 
 def undo_feedback(
@@ -53,11 +58,11 @@ def undo_feedback(
     user: str | None = None,
     item: str | None = None,
     workspace: WorkspacePath = DEFAULT_WORKSPACE,
-) -> list[Dislike]:
+) -> Dislikes:
     """Remove and return the last dislike, the one with this `number`, or those of a user."""
     if (user is None and item is not None) or (user is not None and number is not None):
         raise UsageError("give a dislike's number, or --user with or without --item, or nothing")
-    chosen = list_feedback(user, workspace=workspace)
+    chosen: list[Dislike] = list_feedback(user, workspace=workspace)
     if number is not None:
         chosen = [dislike for dislike in chosen if dislike.number == number]
     elif item is not None:
@@ -69,7 +74,7 @@ def undo_feedback(
             "no such dislike is stored, so nothing was undone; see `kgxai feedback list`"
         )
     FeedbackStore(Workspace(workspace)).remove(chosen)
-    return chosen
+    return Dislikes(chosen)
 
 
 def import_feedback(

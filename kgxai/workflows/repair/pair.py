@@ -13,6 +13,7 @@ from kgxai.core.protocols import Maskable
 from kgxai.core.ranking import ranks_of, top_items
 from kgxai.errors import unknown
 from kgxai.graphs import ITEM, Node
+from kgxai.workflows.display.shown import Shown
 from kgxai.workflows.feedback.steering import Ranking, Steering
 from kgxai.workflows.feedback.store import SCOPES, Dislike, FeedbackStore, Scope
 from kgxai.workflows.lookup import check_positive, user_row
@@ -27,7 +28,7 @@ Outcome = Literal["repaired", "hidden", "no_small_set", "not_recommended", "alre
 
 
 @dataclass(frozen=True)
-class Repair:
+class Repair(Shown):
     """`masked` are the reasons, and `masked_nodes` the nodes of theirs that the mask hides.
 
     A rank is None where the item is in no list: the user has it, or it is hidden. `stored` is the

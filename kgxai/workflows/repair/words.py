@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from kgxai.workflows.display.cells import labelled
 from kgxai.workflows.pairing import MASKABLE
 from kgxai.workflows.registry import TEACHERS
 from kgxai.workflows.wording import LEADS_TO, called, inner_nodes, ordinal
@@ -10,6 +11,10 @@ if TYPE_CHECKING:
     from kgxai.workflows.repair.pair import Repair
 
 _NAMED = 3
+
+
+def request_text(repair: "Repair") -> str:
+    return f"User {repair.user} does not want {labelled(repair.name, repair.item)}."
 
 
 def outcome_text(repair: "Repair") -> str:
@@ -57,3 +62,8 @@ def estimate_text(repair: "Repair") -> str | None:
     if repair.estimate and repair.outcome in ("repaired", "hidden", "no_small_set"):
         return f"This is an estimate by the student {repair.by}: {repair.teacher} cannot be masked."
     return None
+
+
+def stored_text(repair: "Repair") -> str:
+    where = "all their lists" if repair.outcome == "hidden" else f"their top {repair.top}"
+    return f"Stored as dislike {repair.stored}, which keeps the item out of {where}."

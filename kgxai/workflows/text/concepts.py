@@ -14,6 +14,7 @@ from kgxai.data.concepts import read_concepts
 from kgxai.errors import UsageError, WorkspaceError
 from kgxai.text.concepts.mining import ConceptSettings, mine_concepts
 from kgxai.text.concepts.table import Concepts
+from kgxai.workflows.display.shown import Shown
 from kgxai.workflows.registry import DEFAULT_WORKSPACE
 from kgxai.workflows.text.concept_store import Origin, StoredTable
 from kgxai.workflows.text.inputs import TextInputs
@@ -24,7 +25,7 @@ _MOST_INFORMATIVE = 20
 
 
 @dataclass(frozen=True)
-class ConceptTable:
+class ConceptTable(Shown):
     """The table in the file `path`. `groups` gives each concept's words, in the file's order.
 
     It was `reused` if the workspace already held it, and `edited` if a person has changed it.
