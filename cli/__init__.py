@@ -21,6 +21,7 @@ from kgxai.cli.explain import explain
 from kgxai.cli.feedback import feedback
 from kgxai.cli.output import printable
 from kgxai.cli.recommend import recommend
+from kgxai.cli.report import report
 from kgxai.cli.scrutinize import scrutinize
 from kgxai.cli.serve import serve
 from kgxai.cli.train import train
@@ -72,6 +73,7 @@ _HANDLER = _Stderr()
         evaluate,
         scrutinize,
         feedback,
+        report,
         serve,
         experiment,
     ],

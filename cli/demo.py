@@ -7,9 +7,11 @@ from kgxai.cli.evaluate import show_evaluation
 from kgxai.cli.explain import show_explanations
 from kgxai.cli.output import print_json, say
 from kgxai.cli.repair import show_repair
+from kgxai.cli.report import show_report
 
 
 @click.command()
+@click.option("--out", metavar="FILE", help="Write the report here.  [default: kgxai-demo.html]")
 @click.option(
     "-w", "--workspace", metavar="DIR", help="Keep the workspace here.  [default: a temporary one]"
 )
@@ -36,13 +38,15 @@ def demo(as_json: bool, **arguments: Any) -> None:
     _heading("4. A dislike")
     show_repair(story.repair)
     say()
-    say(
-        "This example was chosen because it works; `kgxai scrutinize` says how often a repair does."
-    )
+    say("This example was chosen because it works; the report says how often a repair does.")
     _heading("Now on your own data")
     say("kgxai build-graph FOLDER")
     say("kgxai distill --teacher pgpr --student kprn")
-    say("kgxai scrutinize")
+    say("kgxai report")
+    _heading("The report on this shop")
+    show_report(story.report)
+    if story.report.path is None:
+        say("The report could not be written here; name another file with --out.")
 
 
 def _heading(text: str) -> None:

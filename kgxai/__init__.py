@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 from kgxai.errors import KgxaiError
 
 if TYPE_CHECKING:
+    from kgxai.report.demo import demo
+    from kgxai.report.write import write_report
     from kgxai.server.listening import Server
     from kgxai.workflows.build import build_graph
-    from kgxai.workflows.demo import demo
     from kgxai.workflows.evaluate import evaluate
     from kgxai.workflows.experiments.run import experiment
     from kgxai.workflows.explain import explain, explain_all
@@ -30,7 +31,7 @@ _MODULES = {
     "Server": "server.listening",
     "build_graph": "workflows.build",
     "concepts": "workflows.text.concepts",
-    "demo": "workflows.demo",
+    "demo": "report.demo",
     "distill": "workflows.train",
     "evaluate": "workflows.evaluate",
     "experiment": "workflows.experiments.run",
@@ -46,6 +47,7 @@ _MODULES = {
     "scrutinize_pair": "workflows.repair.pair",
     "train": "workflows.train",
     "undo_feedback": "workflows.feedback.manage",
+    "write_report": "report.write",
 }
 __all__ = [
     "KgxaiError",
@@ -70,6 +72,7 @@ __all__ = [
     "scrutinize_pair",
     "train",
     "undo_feedback",
+    "write_report",
 ]
 
 

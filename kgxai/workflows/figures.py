@@ -1,6 +1,7 @@
 """From metrics by user to figures with intervals, and to what they mean in plain words."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import pandas as pd
 
@@ -11,7 +12,22 @@ from kgxai.workflows.registry import CEILINGS, EXPLAINERS, REFERENCES, entry_of,
 
 TITLES = {"aao": "AAO", "ngld": "nGLD", "apc": "APC", "pos": "POS", "deletion": "DEL"}
 # Below this APC of occlusion, in places, no single reason matters to the teacher.
-_LEAST_DEPENDENCE = 1.0
+LEAST_DEPENDENCE = 1.0
+
+
+@dataclass(frozen=True)
+class Bounded:
+    """A figure and its 95% interval, which needs two users."""
+
+    mean: float
+    low: float | None = None
+    high: float | None = None
+
+    @classmethod
+    def of(cls, values: ByUser | None) -> "Bounded | None":
+        if values is None or values.mean is None:
+            return None
+        return cls(values.mean, *(values.interval() or ()))
 
 
 class Figures:
@@ -30,13 +46,25 @@ class Figures:
             rows = self._rows.get((model, "apc"))
             return None if rows is None else float(rows["sum"].median())
         if metric == "apc_share":
-            if self._masks_more(model):
+            if self.masks_more(model):
                 return None
             own, most = self.mean(model, "apc"), self.mean(ceiling, "apc")
             return own / most if own is not None and most and most > 0 else None
         return self._by_user[model, metric].mean if (model, metric) in self._by_user else None
 
-    def _masks_more(self, model: str) -> bool:
+    def bounded(self, model: str, metric: str) -> Bounded | None:
+        return Bounded.of(self._by_user.get((model, metric)))
+
+    def apc_share(self, model: str, ceiling: str = "occlusion") -> Bounded | None:
+        """Return APC as a share of the ceiling's on the same cases, with the ratio's interval."""
+        if (share := self.mean(model, "apc_share", ceiling)) is None:
+            return None
+        own, most = self._rows[model, "apc"], self._rows[ceiling, "apc"]
+        # To first order, the error of Σa / Σb is that of the mean of (a - share·b) / mean(b).
+        error = (own["sum"] - share * most["sum"].to_numpy()) / most["sum"].mean()
+        return Bounded(share, *(ByUser(own.assign(sum=error + share)).interval() or ()))
+
+    def masks_more(self, model: str) -> bool:
         """Tell whether its reasons are aspects or paths, in a teacher that folds users in."""
         name = model.partition(" ")[0]  # a probed student's second row has a longer label
         folds = (model, "pos") in self._by_user and name in EXPLAINERS
@@ -70,7 +98,7 @@ class Figures:
         else:
             yield "Nothing is held out, so no accuracy is measured, and every top-3 item is a case."
         ceiling = self.mean("occlusion", "apc")
-        if ceiling is not None and ceiling < _LEAST_DEPENDENCE:
+        if ceiling is not None and ceiling < LEAST_DEPENDENCE:
             one = {"aspects": "aspect", "items": "past item"}.get(
                 entry_of(teacher).kind or "", "path"
             )
@@ -94,7 +122,7 @@ class Figures:
             yield f"{teacher} ranks no better than popularity."
 
     def _of_explainer(self, name: str) -> Iterator[str]:
-        if self._masks_more(name):
+        if self.masks_more(name):
             yield (
                 f"One reason of {name} can remove many past items, so its APC is not comparable "
                 "with the others'. POS and DEL are."

@@ -41,6 +41,15 @@ class Cases:
 
 
 @dataclass(frozen=True)
+class Listed:
+    """The pairs of the users' lists, and the best reason of each explainer that explained all."""
+
+    users: Tensor
+    items: Tensor
+    reasons: dict[str, Reasons]
+
+
+@dataclass(frozen=True)
 class Measurements:
     """`table` has the columns model, metric, user, sum and count. APC has a row for each case."""
 
@@ -50,6 +59,7 @@ class Measurements:
     ranked_users: int
     table: pd.DataFrame
     cases: Cases
+    listed: Listed | None = None
 
 
 def measure(
@@ -62,10 +72,13 @@ def measure(
     users: int | None = None,
     ranked_users: int | None = None,
     steering: Steering | None = None,
+    among: Tensor | None = None,
+    keep: bool = False,
 ) -> Measurements:
     """Measure the explainers asked for and the references. An undefined metric has no rows.
 
-    `steering` adds the teacher's accuracy under that feedback, and changes nothing else.
+    `steering` adds the teacher's accuracy under that feedback, and changes nothing else. The users
+    are sampled from `among`: by default, those with held-out items. `keep` fills in `listed`.
     """
     kind, names = shared_kind(teacher, asked), list(dict.fromkeys([*asked, *REFERENCES, *CEILINGS]))
     usable = [
@@ -79,7 +92,7 @@ def measure(
     elif "similar" not in asked:
         names.remove("similar")
     models.check(teacher, *usable, kind=kind)
-    everyone = evaluated_users(models.dataset, split, teacher)
+    everyone = evaluated_users(models.dataset, split, teacher) if among is None else among
     if is_foreign(teacher):
         everyone = _scored(models, teacher, everyone, split)
     everyone = sample_users(everyone, users, models.seed)
@@ -87,12 +100,13 @@ def measure(
     ranked = sample_users(everyone, ranked_users or most, models.seed)
     explainers = {name: models.explainer(name, teacher, kind) for name in usable}
 
-    run = _Run(models, teacher, explainers, split, top)
+    run = _Run(models, teacher, explainers, split, top, keep)
     for batch in user_batches(models.graph, everyone, "comparing reasons"):
         run.add(batch, torch.isin(batch, ranked))
         if steering:
             run.add_steered(batch, steering)
-    return Measurements(kind, names, len(everyone), len(ranked), run.table(), run.cases())
+    results = run.table(), run.cases(), run.listed()
+    return Measurements(kind, names, len(everyone), len(ranked), *results)
 
 
 def measure_accuracy(
@@ -135,9 +149,10 @@ def compare(
     explainers: Mapping[str, Explainer],
     users: Tensor,
     split: Split = "test",
+    top: int = 20,
 ) -> pd.DataFrame:
     """Measure only the reasons, of explainers that need not be stored; "occlusion" is one."""
-    run = _Run(models, teacher, explainers, split, 20)
+    run = _Run(models, teacher, explainers, split, top)
     for batch in user_batches(models.graph, users, "comparing reasons"):
         run.add(batch, torch.zeros_like(batch, dtype=torch.bool))
     return run.table()
@@ -166,6 +181,7 @@ class _Run:
         explainers: Mapping[str, Explainer],
         split: Split,
         top: int,
+        keep: bool = False,
     ) -> None:
         self._dataset, self._graph, self._split, self._top = (
             models.dataset,
@@ -183,6 +199,8 @@ class _Run:
         self._cases: list[Tensor] = []
         self._reasons: dict[str, list[Any]] = {}
         self._falls: dict[str, list[Tensor]] = {}
+        self._keep, self._pairs = keep, list[Tensor]()
+        self._kept: dict[str, list[Any]] = {}
 
     def add(self, users: Tensor, ranked: Tensor) -> None:
         """Measure a batch of users. `ranked` says for which of them students rank every item."""
@@ -237,6 +255,9 @@ class _Run:
         if own is not None and not probed:
             self._record(self._name, pairs[0, listed], {"coverage": own.present[listed, 0]})
 
+        if keep := self._keep and not probed:
+            self._pairs.append(pairs[:, listed])
+
         for name, explainer in explainers.items():
             label = unprobed(name, probed) if probed else name
             # Occlusion of paths or past items asks the teacher many times for each pair.
@@ -246,6 +267,8 @@ class _Run:
             asked = counted | failed
             reasons = explainer.explain(pairs[0, asked], pairs[1, asked], k)
             rated = reasons[counted[asked]]
+            if keep and name != "occlusion":
+                self._kept.setdefault(name, []).append(rated)
             values = faithfulness(None if own is None else own[counted], rated)
             self._record(label, pairs[0, counted], values | {"coverage": rated.present[:, 0]})
             if self._removal and (chosen := ranked[owner] & (place < FAILURE_TOP)).any():
@@ -281,6 +304,12 @@ class _Run:
 
     def table(self) -> pd.DataFrame:
         return pd.concat(self._rows, ignore_index=True)
+
+    def listed(self) -> Listed | None:
+        if not self._keep:
+            return None
+        users, items = torch.cat(self._pairs, 1)
+        return Listed(users, items, {n: parts[0].cat(parts) for n, parts in self._kept.items()})
 
     def cases(self) -> Cases:
         users, items, ranks = torch.cat(self._cases, 1)

@@ -1,19 +1,25 @@
 """`kgxai demo`."""
 
+import os
 import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
 from kgxai.core.progress import log
 from kgxai.data.shop import Shop, generate_shop
 from kgxai.data.summary import Summary
+from kgxai.errors import UsageError
 from kgxai.graphs import ASPECT
+from kgxai.report.contents import Report, contents
+from kgxai.report.file import check_out
+from kgxai.report.write import written
 from kgxai.workflows.build import build_graph
-from kgxai.workflows.evaluate import Evaluation, evaluate
-from kgxai.workflows.explain import Explanation, explain, explain_all
-from kgxai.workflows.models import WorkspacePath
-from kgxai.workflows.repair.pair import Repair, scrutinize_pair
+from kgxai.workflows.evaluate import Evaluation
+from kgxai.workflows.explain import Explaining, Explanation
+from kgxai.workflows.models import Models, WorkspacePath
+from kgxai.workflows.repair.pair import Repair, Repairer
 from kgxai.workflows.train import distill
 
 _LISTED, _TRIES = 5, 20
@@ -21,35 +27,49 @@ _LISTED, _TRIES = 5, 20
 
 @dataclass(frozen=True)
 class Story:
+    """The report has no `path` if the default file could not be written."""
+
     shop: Summary
     taste: str
     explanations: list[Explanation]
     evaluation: Evaluation
     repair: Repair
+    report: Report
 
 
-def demo(*, workspace: WorkspacePath | None = None, seed: int = 0, device: str = "auto") -> Story:
-    """Build the shop, distil PGPR into KPRN, evaluate, and follow one customer's dislike.
+def demo(
+    *,
+    out: str | os.PathLike[str] | None = None,
+    workspace: WorkspacePath | None = None,
+    seed: int = 0,
+    device: str = "auto",
+) -> Story:
+    """Build the shop, distil PGPR into KPRN, evaluate, follow one dislike, and write the report.
 
-    The customer is chosen to show a repair that works; the evaluation says how often one does.
+    The customer is chosen to show a repair that works; the report says how often one does. It
+    goes to `out`, or else to kgxai-demo.html if that can be written.
     """
+    if out is not None:
+        check_out(Path(out))
     with tempfile.TemporaryDirectory(prefix="kgxai-demo-") as scratch:
         where = scratch if workspace is None else workspace
         log.info("Building a generated shop and training on it. This takes under a minute.")
         summary, shop = build_graph(workspace=where, seed=seed), generate_shop(seed)
         distill("pgpr", "kprn", workspace=where, seed=seed, device=device)
-        evaluation = evaluate(workspace=where, seed=seed, device=device)
+        models = Models(where, seed=seed, device=device)
+        report = contents(models, "pgpr", ["kprn"])
 
-        lists = list(explain_all(top=_LISTED, workspace=where, device=device))
-        for row in _likely_dislikes(shop, lists)[:_TRIES]:
-            repair = scrutinize_pair(
-                row.user, row.item, top=_LISTED, workspace=where, device=device
-            )
-            if repair.outcome == "repaired":
+        explaining, repairer = Explaining(models), Repairer(models)
+        for row in _likely_dislikes(shop, list(explaining.of_all(_LISTED)))[:_TRIES]:
+            if (repair := repairer.repair(row.user, row.item, top=_LISTED)).outcome == "repaired":
                 break
-        explanations = explain(repair.user, top=_LISTED, workspace=where, device=device)
+        explanations = explaining.of(repair.user, top=_LISTED)
+    try:
+        report = written(report, Path(out or "kgxai-demo.html"))
+    except (UsageError, OSError) as error:
+        log.warning("The report was not written: %s.", error)
     kind, favourite = shop.tastes.loc[repair.user]
-    return Story(summary, f"{kind} “{favourite}”", explanations, evaluation, repair)
+    return Story(summary, f"{kind} “{favourite}”", explanations, report.evaluation, repair, report)
 
 
 def _likely_dislikes(shop: Shop, rows: list[Explanation]) -> list[Explanation]:
