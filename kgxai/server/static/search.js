@@ -2,7 +2,7 @@
 
 import { api } from "./api.js";
 import { announce, byId, fill, h, named, sentence, turns } from "./dom.js";
-import { count } from "./words.js";
+import { count, userName } from "./words.js";
 
 const MATCHES = 8;
 const PAUSE_MS = 120;
@@ -11,7 +11,11 @@ const nextTurn = turns();
 
 /** A user's name, their ID if it is another, and the length of their history. */
 export function describeUser({ id, name, interactions }) {
-  const known = h("span.who", named(name), name !== id && [" ", h("small", named(id))]);
+  const known = h(
+    "span.who",
+    named(userName({ id, name })),
+    name !== id && [" ", h("small", named(id))],
+  );
   return [known, " ", h("small", count(interactions, "item"))];
 }
 

@@ -45,7 +45,7 @@ export function dislikesCard(dislikes, onUndo) {
 }
 
 function treatment({ hidden, scope, masked_nodes: nodes }) {
-  if (hidden) return "Hidden; no reason is masked.";
+  if (hidden) return "Hidden, with no mask.";
   const names = nodes
     .slice(0, 3)
     .map(({ type, name }, n) => [

@@ -15,8 +15,8 @@ export async function welcomeView(health) {
     h("h1", { tabindex: -1 }, "Why is this recommended, and what if it should not be?"),
     h(
       "p.muted",
-      `Find one of ${count(health.users, "user")} to see what they are shown from `,
-      `${count(health.items, "item")}, and why. Mask a reason to see the list change.`,
+      `Find any of the ${count(health.users, "user")} to see their recommendations and the `,
+      "reasons for each. Press “Not for me” on one to see how the list would change.",
     ),
     h("h2.eyebrow", "Or start with one of these"),
     h("ul", users.map(entry)),
