@@ -99,7 +99,8 @@ def test_odd_names_stay_text_and_fit_their_boxes(page, width, shape):
 
 
 def test_without_its_styles_a_card_shows_sentences_and_no_drawing(page):
-    page.set_content(re.sub("<style>.*?</style>", "", Explanations([WHY, BARE])._repr_html_()))
+    stripped = "<style>.*?</style>| hidden(?!=)"  # as Jupyter does to an untrusted notebook
+    page.set_content(re.sub(stripped, "", Explanations([WHY, BARE])._repr_html_()))
     text = page.inner_text("body")
     assert all(sentence in text for sentence in ("By brand.", "By Bob.", "No reason."))
     assert "made by" not in text
