@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kgxai.cli import options, rows
-from kgxai.cli.output import labelled, print_json, say
+from kgxai.cli.output import print_json, say
+from kgxai.workflows.display.cells import labelled
 
 if TYPE_CHECKING:
     from kgxai.workflows.explain import Explanation

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kgxai.cli import options
-from kgxai.cli.output import labelled, print_json, print_table, say
+from kgxai.cli.output import print_json, print_table, say
+from kgxai.workflows.display.cells import labelled
 
 if TYPE_CHECKING:
     from kgxai.workflows.feedback.store import Dislike

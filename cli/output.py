@@ -45,11 +45,3 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: i
     for row in rows:
         table.add_row(*(Text(printable(str(cell))) for cell in row))
     Console().print(table)
-
-
-def figure(value: float | None, style: str = ".3f") -> str:
-    return "n/a" if value is None else format(value, style)
-
-
-def labelled(name: str, id_: str) -> str:
-    return id_ if name == id_ else f"{name} [{id_}]"

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from kgxai.cli import options, rows
-from kgxai.cli.output import labelled, print_json, say
+from kgxai.cli.output import print_json, say
 
 
 @click.command()

@@ -36,7 +36,8 @@ class Access:
             why = "--allow-host" if self.loopback else f"--host {host!r}"
             raise UsageError(
                 f"with {why}, other machines could read your users' data and change their "
-                "feedback, so it needs a token; set KGXAI_TOKEN, for example to `openssl rand -hex 24`"
+                "feedback, so it needs a token; set KGXAI_TOKEN, for example to "
+                "`openssl rand -hex 24`"
             )
         self._token, self._names = token, set[str]()
         if not self.loopback:
