@@ -56,7 +56,9 @@ def test_the_demo_tells_the_whole_story(tmp_path, monkeypatch):
     story = run("demo").stdout
     for part in ("hidden taste", "Because you", "nGLD", "does not want", "It falls", "before"):
         assert part in story
-    assert list(tmp_path.iterdir()) == []
+    assert "Wrote kgxai-demo.html" in story.splitlines()[-1]
+    (written,) = tmp_path.iterdir()
+    assert story.splitlines()[-7] in written.read_text(encoding="utf-8")  # the verdict
 
 
 def test_the_guide_ends_with_named_reasons_and_a_repair(real_data, tmp_path, monkeypatch):

@@ -99,8 +99,10 @@ def _estimate(
     metric: str,
     role: Literal["explainer", "reference", "ceiling"],
 ) -> Estimate:
-    low, high = scores.intervals.get(metric, (None, None))
-    return Estimate(name, getattr(scores, metric), low, high, role)
+    mean, (low, high) = getattr(scores, metric), scores.intervals.get(metric, (0, 0))
+    if math.isclose(low, high, rel_tol=1e-3):  # as for the teacher against itself
+        return Estimate(name, mean, role=role)
+    return Estimate(name, mean, low, high, role)
 
 
 @dataclass(frozen=True)

@@ -56,9 +56,9 @@ class _Sample:
 _SAMPLES: dict[Kind, _Sample] = {
     "aspects": _Sample(1000, 1000, 300, 100),
     "items": _Sample(1000, 200, 200, 50),
-    "paths": _Sample(500, 20, 100, 30),
+    "paths": _Sample(400, 20, 64, 30),
 }
-_WITH_MANY_PATHS = _Sample(150, 20, 30, 15)
+_WITH_MANY_PATHS = _Sample(150, 20, 32, 20)
 
 
 @dataclass(frozen=True)
@@ -201,7 +201,9 @@ def _sample(models: Models, teacher: str, by: Sequence[str], everyone: Tensor) -
     best = top_items(scores, models.dataset.seen(users), TOP)
     pairs = users[(best >= 0).nonzero()[:, 0]], best[best >= 0]
     paths = sample_paths(models.graph, *pairs, _MOST_PATHS).counts
-    return _WITH_MANY_PATHS if paths.sum() > _MANY_PATHS * len(paths) else _SAMPLES["paths"]
+    sample = _WITH_MANY_PATHS if paths.sum() > _MANY_PATHS * len(paths) else _SAMPLES["paths"]
+    # Past items are removed only for the ranked users, and the verdict then rests on that.
+    return replace(sample, ranked=50) if "items" in kinds else sample
 
 
 def _no_curve(models: Models, teacher: str, by: str | None, wanted: bool) -> str | None:
@@ -217,7 +219,7 @@ def _no_curve(models: Models, teacher: str, by: str | None, wanted: bool) -> str
     if not wanted:
         return "No probes were tried, as this report was made with --no-probes."
     if graph.num_users > min(_MOST_PROBED_USERS, _MOST_PROBED_CELLS // graph.num_items):
-        return "This graph is too large to try probes in passing; `kgxai distill --probes` does it."
+        return "This graph is too large to try probes in passing; distil a probed student instead."
     return None
 
 

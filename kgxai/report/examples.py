@@ -1,7 +1,7 @@
 """A few users to look at, chosen by a fixed rule so that failures are among them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -20,17 +20,16 @@ from kgxai.workflows.wording import AspectReason
 # The list that a disliked item has to leave.
 REPAIR_TOP = 10
 _HISTORY, _AT_RANDOM = 6, 3
-# Each role's place among the cases, from the smallest fall to the largest.
-_PLACES = {"strong": 0.9, "typical": 0.5, "weakest": 0.0}
 
 
 @dataclass(frozen=True)
 class Example:
     """One recommendation of one user, and what a dislike of it would do.
 
-    `role` is "strong", "typical", "weakest", "unexplained", "random" or "chosen". `history` is a
-    few of their `past_items`. `own` is the sentence of the teacher's own best reason, and `quotes`
-    are by aspect. `explanation` is None if the user is recommended nothing.
+    `role` is "chosen", "success", "typical", "failure" ("weakest" if every case falls),
+    "unexplained" or "random". `history` is a few of their `past_items`. `own` is the sentence of
+    the teacher's own best reason, and `quotes` are by aspect. `explanation` is None if the user is
+    recommended nothing.
     """
 
     role: str
@@ -66,9 +65,12 @@ def _candidates(
     if by in cases.falls and (given := cases.reasons[by].present[:, 0]).any():
         # Many cases fall equally far, and the order of IDs should not choose among them.
         table = shuffled(cases.users[given], cases.items[given], cases.falls[by][given].long())
-        pairs = table[:2, table[2].argsort(stable=True)]
-        for role, share in _PLACES.items():
-            yield role, pairs, share * (pairs.shape[1] - 1)
+        # An item rises when those above it fall, which makes its own reason no worse.
+        falls, order = table[2].clamp(min=0).sort(stable=True)
+        pairs, still = table[:2, order], int((falls == 0).sum())
+        yield "success", pairs[:, still:], (len(order) - still - 1) / 2
+        yield "typical", pairs, (len(order) - 1) / 2
+        yield ("failure", pairs[:, :still], 0) if still else ("weakest", pairs, 0)
     else:
         first = torch.diff(listed.users, prepend=listed.users[:1] - 1) != 0
         pairs = shuffled(listed.users[first & explained], listed.items[first & explained])
@@ -102,10 +104,12 @@ class Examples:
         user, past = wording.node(row), graph.history(torch.tensor([row], device=graph.device))[1]
         history = list(map(wording.item, sample_users(past, _HISTORY, self._models.seed).tolist()))
         given = None if item is None else wording.item(item).id
-        found = self._explaining.of(user.id, given, top=1, verify=self.masks, dislikes=[])
+        found = self._explaining.of(user.id, given, top=1, dislikes=[])
         if not found:
             return Example(role, user, len(past), history, None, None, {}, None)
         (best,), own, repair = found, None, None
+        if self.masks:
+            best = self._tested(best)
         if self._own and (theirs := self._own.of(user.id, best.item, dislikes=[])[0]).reasons:
             own = theirs.text
         if self.repairer and best.reasons and best.rank <= REPAIR_TOP:
@@ -113,3 +117,9 @@ class Examples:
         aspects = (reason.aspect for reason in best.reasons if isinstance(reason, AspectReason))
         quotes = {a: said for a in aspects if (said := self._quotes.about(best.item, a))}
         return Example(role, user, len(past), history, best, own, quotes, repair)
+
+    def _tested(self, plain: Explanation) -> Explanation:
+        """Keep the explainer's order: that of the effects would hide a wrong first guess."""
+        (found,) = self._explaining.of(plain.user, plain.item, verify=True, dislikes=[])
+        tested = {repr(replace(r, estimate=True, effect=None)): r for r in found.reasons}
+        return replace(plain, reasons=[tested.get(repr(r), r) for r in plain.reasons])

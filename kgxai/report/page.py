@@ -1,5 +1,6 @@
 """A report as one HTML page, which has no script and asks for nothing."""
 
+import shlex
 from importlib.resources import files
 
 from markupsafe import Markup
@@ -10,8 +11,8 @@ from kgxai.report.examples import REPAIR_TOP, Example
 from kgxai.report.file import MARK
 from kgxai.workflows.display import pieces
 from kgxai.workflows.display.templates import environment, stylesheet
-from kgxai.workflows.drivers import HUB_SHARE
-from kgxai.workflows.registry import PROBED, STUDENTS, VANILLA, entry_of
+from kgxai.workflows.drivers import HUB_SHARE, LEAST_SHARE
+from kgxai.workflows.registry import PROBED, STUDENTS, VANILLA
 from kgxai.workflows.text.evaluate import TEXT_METRICS
 
 _TONES = {"yes": "good", "partly": "doubt", "no": "bad", verdict.UNKNOWN: "unknown"}
@@ -43,14 +44,15 @@ def page(report: Report) -> str:
             style=stylesheet() + Markup(own),
             tones=_TONES,
             about=_about,
+            quoted=shlex.quote,
             charts=charts,
             rules=verdict,
             pieces=pieces,
             reasons=reasons,
             repair_top=REPAIR_TOP,
             hub_share=HUB_SHARE,
+            least_share=LEAST_SHARE,
             text_metrics=TEXT_METRICS,
-            is_text_model=entry_of(report.teacher).text,
         )
     )
 

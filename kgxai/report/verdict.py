@@ -105,9 +105,11 @@ class _Tests:
         if "ngld" in self._own:
             (same, luck), (own, chance) = self._means("exact_match"), self._means("ngld")
             said = (
-                f"The path is exactly its own for {same:.0%} of recommendations; a random path, "
-                f"for {luck:.0%}. Their likeness is {own:.2f} and {chance:.2f}, out of 1."
+                f"{same:.0%} of the reasons are exactly its path, against {luck:.0%} of random ones. "
+                f"With near misses, the likeness is {own:.2f} against {chance:.2f}, out of 1."
             )
+            if (stated := self._figures.mean(self._teacher, "coverage") or 0) < COVERED:
+                said = f"It has a path of its own for {stated:.0%} of its items. For those, {said}"
             return self._graded(about, "ngld", "teacher", said)
         why = f"{self._teacher} has no reason of this kind for the items that it recommends."
         return Check(*about, UNKNOWN, why)
@@ -142,8 +144,8 @@ class _Tests:
             )
             return Check(*about, UNKNOWN, why)
         said = (
-            f"Without its top reason, an unwanted item falls {own:,.1f} places on average; without "
-            f"a random one, {chance:,.1f}; without the best one that trials find, {most:,.1f}."
+            f"Without its top reason, a bad recommendation falls {own:,.1f} places on average. "
+            f"Without a random one it falls {chance:,.1f}, and the ceiling is {most:,.1f}."
         )
         return self._graded(about, "apc", "occlusion", said)
 
@@ -171,11 +173,11 @@ class _Tests:
         good = share >= (NEARLY_ALL if rivals else MUCH)
         answer: Answer = "yes" if good else "partly" if share >= LITTLE else "no"
         way = "of the ceiling" if metric == "apc" else "of the way from random to the ceiling"
-        tested = "clearly better than every reference"
+        tested = "and clearly better than every simple rule"
         if rivals:
-            tested = f"not clearly better than {' or '.join(f'“{name}”' for name in rivals)}"
-            tested += ", which learns nothing" if len(rivals) == 1 else ", which learn nothing"
-        return Check(*about, answer, f"{said} That is {share:.0%} {way}, and {tested}.", share)
+            named = " or ".join(f"“{name}”" for name in rivals)
+            tested = f"and it does not beat the simple rule {named}"
+        return Check(*about, answer, f"{said} That is {share:.0%} {way}, {tested}.", share)
 
 
 def _too_few(users: int) -> str | None:
@@ -205,15 +207,15 @@ def _coverage(figures: Figures, by: str) -> Check:
 
 
 def _accuracy(figures: Figures, teacher: str) -> Check:
-    about = "accuracy", "Does the recommender beat a list of popular items?"
+    about = "accuracy", "Is the recommender itself any good?"
     if "ndcg" not in (own := figures.of(teacher)):
         return Check(*about, UNKNOWN, "Nothing was held out to test its lists on.")
     if few := _too_few(own["ndcg"].users):
         return Check(*about, UNKNOWN, few)
     hits, popular, chance = (figures.mean(name, "hr") for name in (teacher, "popularity", CHANCE))
     said = (
-        f"Its list has an item that was held out for {hits:.0%} of users; the popular list for "
-        f"{popular:.0%}, and a random one for {chance:.0%}."
+        f"For {hits:.0%} of users, its list has an item that they really chose and it never saw. "
+        f"The popular list has one for {popular:.0%}, and a random list for {chance:.0%}."
     )
     answer: Answer = "yes"
     if figures.unbeaten(teacher, "ndcg", [CHANCE]):

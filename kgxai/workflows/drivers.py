@@ -20,6 +20,8 @@ from kgxai.workflows.registry import Kind
 from kgxai.workflows.wording import Wording, relation_words
 
 HUB_SHARE = 0.01
+# A node or a metapath in a smaller share of the reasons drives nothing.
+LEAST_SHARE = 0.003
 _LISTED = 8
 
 
@@ -169,7 +171,7 @@ class _Tally:
         ).fillna(0.0)
         judges = [name for name in table if name != "random"] or ["random"]
         most = table[judges].max(axis=1).sort_index()
-        return table.loc[most[most > 0].nlargest(_LISTED).index].to_dict("index")
+        return table.loc[most[most >= LEAST_SHARE].nlargest(_LISTED).index].to_dict("index")
 
 
 def in_words(metapath: Metapath, wording: Wording) -> str:

@@ -1,20 +1,23 @@
 """How much truer a student's reasons get with probes, tried on a few users and never stored."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from kgxai.core.progress import log
 from kgxai.core.protocols import Explainer, Probed, Recommender, ScoresOnly
 from kgxai.core.queries import Queries
-from kgxai.core.ranking import scores_of
+from kgxai.core.ranking import scores_of, user_batches
 from kgxai.core.reasons import Reasons
 from kgxai.core.runtime import seeded
 from kgxai.graphs import Graph
 from kgxai.workflows.failures import FAILURE_TOP
-from kgxai.workflows.figures import Bounded, Figures
+from kgxai.workflows.figures import LEAST_DEPENDENCE, Bounded, Figures
 from kgxai.workflows.measure import compare, unprobed
 from kgxai.workflows.models import Models
 from kgxai.workflows.registry import PROBED, entry_of
@@ -26,7 +29,10 @@ READ = 10
 
 @dataclass(frozen=True)
 class Faithfulness:
-    """`likeness` is AAO or nGLD, where the teacher has reasons of its own."""
+    """`likeness` is AAO or nGLD, where the teacher has reasons of its own.
+
+    There is no `apc_share` of a ceiling that hardly moves these items.
+    """
 
     likeness: Bounded | None
     apc_share: Bounded | None
@@ -52,18 +58,35 @@ class Curve:
 def probe_curve(models: Models, teacher: str, student: str, users: Tensor) -> Curve:
     """Probe the same users afresh at each budget, starting from the stored `student`."""
     log.info("Trying %s probes on %d users.", ", ".join(map(str, BUDGETS)), len(users))
-    probed = {budget: _probed(models, teacher, student, users, budget) for budget in BUDGETS}
+    users = users.sort().values
+    model, base = models.teacher(teacher), models.explainer(student, teacher)
+    entry = entry_of(student + PROBED)
+    # A path student asks for every user's scores, each a search, and uses only a user's own.
+    plain = _Only(models.graph, model, users) if entry.kind == "paths" else ScoresOnly(model)
+
+    class Chosen(entry.settings_class):  # type: ignore[name-defined]
+        def draw_users(self, graph: Graph) -> Tensor:
+            return users
+
+    probed = {}
+    for budget in BUDGETS:
+        with seeded(models.seed, models.device), _quietly():
+            settings = Chosen(probes=budget, top=READ)
+            new = entry.model_class(entry.kind)(models.graph, settings, base).to(models.device)
+            new.distill(plain, Queries(models.graph, model, budget))
+        probed[budget] = new.eval()
     # Every budget is rated on the same pairs, which even the largest did not read.
     explainers: dict[str, Any] = {
-        str(budget): _Rated(model, probed[BUDGETS[-1]])
-        for budget, model in ({0: models.explainer(student, teacher)} | probed).items()
+        str(budget): _Rated(own, probed[BUDGETS[-1]])
+        for budget, own in ({0: base} | probed).items()
     }
     ceiling = {"occlusion": _Remembered(models.explainer("occlusion", teacher))}
     figures = Figures(compare(models, teacher, explainers | ceiling, users, top=FAILURE_TOP))
 
     def rate(name: str, ceiling: str) -> Faithfulness:
         likeness = figures.bounded(name, "aao") or figures.bounded(name, "ngld")
-        return Faithfulness(likeness, figures.apc_share(name, ceiling))
+        moves = (figures.mean(ceiling, "apc") or 0) >= LEAST_DEPENDENCE
+        return Faithfulness(likeness, figures.apc_share(name, ceiling) if moves else None)
 
     points = [
         Point(int(n), rate(n, "occlusion"), rate(unprobed(n), unprobed("occlusion", n)))
@@ -72,37 +95,27 @@ def probe_curve(models: Models, teacher: str, student: str, users: Tensor) -> Cu
     return Curve(student, len(users), min(READ, models.graph.num_items), points)
 
 
-def _probed(models: Models, teacher: str, student: str, users: Tensor, budget: int) -> Any:
-    entry, graph, model = entry_of(student + PROBED), models.graph, models.teacher(teacher)
-
-    class Chosen(entry.settings_class):  # type: ignore[name-defined]
-        def draw_users(self, graph: Graph) -> Tensor:
-            return users
-
-    # A path student asks for every user's scores, each a search, and uses only a user's own.
-    plain = _Only(graph, model, users) if entry.kind == "paths" else ScoresOnly(model)
-    base, level = models.explainer(student, teacher), log.level
-    log.setLevel("WARNING")  # or each round would announce a model that is never stored
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Each round of training would announce a model that is never stored."""
+    level = log.level
+    log.setLevel("WARNING")
     try:
-        with seeded(models.seed, models.device):
-            probed = entry.model_class(entry.kind)(graph, Chosen(probes=budget, top=READ), base)
-            probed.to(models.device).distill(plain, Queries(graph, model, budget))
+        yield
     finally:
         log.setLevel(level)
-    return probed.eval()
 
 
 class _Only:
-    """A teacher's scores for some users, and 0 for the others."""
+    """A teacher's scores for some users, in rising order, and 0 for the others."""
 
     def __init__(self, graph: Graph, teacher: Recommender, users: Tensor) -> None:
-        self._graph, self._teacher, self._users = graph, teacher, users
+        scores = [scores_of(teacher, graph, batch) for batch in user_batches(graph, users)]
+        self._users, self._scores = users, pad(torch.cat(scores), (0, 0, 0, 1))
 
     def score(self, users: Tensor) -> Tensor:
-        scores = torch.zeros((len(users), self._graph.num_items), device=users.device)
-        if (known := torch.isin(users, self._users)).any():
-            scores[known] = scores_of(self._teacher, self._graph, users[known])
-        return scores
+        rows = torch.searchsorted(self._users, users)
+        return self._scores[rows.where(torch.isin(users, self._users), -1)]
 
 
 class _Rated:
