@@ -3,7 +3,7 @@
 import platform
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
@@ -57,7 +57,7 @@ class Making:
 
 def making(models: Models, teacher: str, explainers: Iterable[str]) -> Making:
     summary = vars(models.workspace.summary())
-    data = {name: summary[name] for name in Data.__dataclass_fields__}
+    data = Data(**{field.name: summary[field.name] for field in fields(Data)})
     names = [teacher, *explainers]
     for name in names:
         names += [need for need in entry_of(name).needs if need not in names]
@@ -67,7 +67,7 @@ def making(models: Models, teacher: str, explainers: Iterable[str]) -> Making:
         device=models.device.type,
         versions={name: version(name) for name in _LIBRARIES}
         | {"Python": platform.python_version()},
-        data=Data(**data | {"source": last_name(summary["source"])}),
+        data=replace(data, source=last_name(data.source)),
         models=[_model(models, name, teacher) for name in names],
     )
 
@@ -86,7 +86,7 @@ def _model(models: Models, name: str, teacher: str) -> Model:
     role = "part of the teacher" if entry.role == "teacher" and name != teacher else entry.role
     record = models.obtain(name, teacher).record if entry.settings or is_foreign(name) else None
     if record is None or is_foreign(name):
-        return Model(name, role, {}, None, None, record and record.fingerprint)
+        return Model(name, role, {}, None, None, record.fingerprint if record else None)
     settings = {
         key: last_name(value) if isinstance(value, str) and _PLACE.search(value) else value
         for key, value in record.settings.items()

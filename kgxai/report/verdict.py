@@ -105,7 +105,7 @@ class _Tests:
         if "ngld" in self._own:
             (same, luck), (own, chance) = self._means("exact_match"), self._means("ngld")
             said = (
-                f"{same:.0%} of the reasons are exactly its path, against {luck:.0%} of random ones. "
+                f"{same:.0%} of reasons are exactly its path, against {luck:.0%} of random ones. "
                 f"With near misses, the likeness is {own:.2f} against {chance:.2f}, out of 1."
             )
             if (stated := self._figures.mean(self._teacher, "coverage") or 0) < COVERED:

@@ -11,12 +11,8 @@ LONG = "W" * 400 + "\u202egnp.exe"
 
 @pytest.fixture(scope="session")
 def report(trained, tmp_path_factory):
-    """KPRN's report on the shop, beside a planted good explainer and a planted bad one."""
     out = tmp_path_factory.mktemp("report") / "shop.html"
-    by = ["kprn", "teacher", "random"]
-    return kgxai.write_report(
-        out, by=by, users=32, examples="u007", workspace=trained, device="cpu"
-    )
+    return kgxai.write_report(out, users=32, examples="u007", workspace=trained, device="cpu")
 
 
 @pytest.fixture(scope="session")

@@ -17,9 +17,11 @@ def files(workspace):
     return {file: file.read_bytes() for file in workspace.rglob("*.*") if file.is_file()}
 
 
-def test_the_teachers_own_reasons_are_trusted_and_random_ones_are_not(report):
-    assert (report.verdicts["teacher"], report.verdicts["random"]) == ("yes", "no")
-    assert report.verdict.answer == report.verdicts["kprn"]
+def test_the_teachers_own_reasons_are_trusted_and_random_ones_are_not(trained, tmp_path):
+    options = "--by", "random", "--by", "teacher", "--users", 100
+    found = run_json("report", *options, "-w", trained, "--out", tmp_path / "a.html")
+    assert found["verdicts"] == {"random": "no", "teacher": "yes"}
+    assert "No, these explanations should not be trusted." in Path(found["path"]).read_text()
 
 
 def test_the_figures_are_those_of_evaluate(report, trained):
