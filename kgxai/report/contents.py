@@ -20,7 +20,7 @@ from kgxai.workflows.evaluate import Evaluation, evaluation_of
 from kgxai.workflows.figures import Figures
 from kgxai.workflows.measure import Listed, Measurements, measure, measure_accuracy
 from kgxai.workflows.models import Models
-from kgxai.workflows.pairing import can_mask, kind_given
+from kgxai.workflows.pairing import can_mask, kind_given, shared_kind
 from kgxai.workflows.probe_curve import Curve, probe_curve
 from kgxai.workflows.registry import (
     CEILINGS,
@@ -102,26 +102,28 @@ def contents(
     held_out = len(everyone) > 0
     if not held_out:
         everyone = torch.arange(graph.num_users, device=graph.device)
-    models.check(teacher, *(name for name in by if name not in CEILINGS))
-    models.check(teacher, *by[:1])
+    models.check(teacher, *by, kind=shared_kind(teacher, by))
     sample, text = _sample(models, teacher, by, everyone), None
     users = users or sample.users
     if entry_of(teacher).text and (held_out or not by):
         text = evaluate_text(models, teacher, "test", users, None)
     log.info("Measuring on up to %s users.", f"{min(users, len(everyone)):,}")
     if by:
+        # Occlusion explains whole lists only for the ranked users.
+        ranked = users if "occlusion" in by else sample.ranked
         found = measure(
-            models, teacher, by, users=users, ranked_users=sample.ranked, among=everyone, keep=True
+            models, teacher, by, users=users, ranked_users=ranked, among=everyone, keep=True
         )
     else:
         found = measure_accuracy(models, teacher, users=users)
     figures, main = Figures(found.table), by[0] if by else None
+    verdicts = [verdict(figures, teacher, name, maskable) for name in by or [main]]
     report = Report(
         teacher=teacher,
         by=main,
         verb=models.dataset.verb,
-        verdict=verdict(figures, teacher, main, maskable),
-        verdicts={name: verdict(figures, teacher, name, maskable).answer for name in by},
+        verdict=verdicts[0],
+        verdicts={own.explainer: own.answer for own in verdicts if own.explainer},
         eligible=len(everyone),
         evaluation=evaluation_of(models, teacher, found, top=TOP, split="test", text=text),
         falls={name: grouped(falls) for name, falls in found.cases.falls.items() if len(falls)},

@@ -29,7 +29,7 @@ _HEADLINES: dict[Answer, str] = {
 _SUMMARIES: dict[Answer, str] = {
     "yes": "The reasons passed every test that this recommender allows.",
     "partly": "The reasons are better than a guess, but a single one may well be wrong.",
-    "no": "A reason may sound right, but it says little about why the item was recommended.",
+    "no": "A reason may sound right, but the tests do not show that it is the real one.",
     UNKNOWN: "Nothing here shows that the reasons are true or false, so read them as estimates.",
 }
 
@@ -169,7 +169,8 @@ class _Tests:
             figures.unbeaten(self._by, metric, REFERENCES),
         )
         if self._by == "random" or "random" in rivals:
-            return Check(*about, "no", f"{said} That is not clearly better than random.", share)
+            why = f"On {self._own[metric].users:,} users, that is not clearly better than random."
+            return Check(*about, "no", f"{said} {why}", share)
         good = share >= (NEARLY_ALL if rivals else MUCH)
         answer: Answer = "yes" if good else "partly" if share >= LITTLE else "no"
         way = "of the ceiling" if metric == "apc" else "of the way from random to the ceiling"

@@ -143,7 +143,10 @@ class _Tally:
         ]
 
     def metapaths(self, paths: Mapping[str, PathReasons]) -> list[Driver]:
-        best = {name: found[self.present[name]] for name, found in paths.items()}
+        best = {
+            name: PathReasons(*(column[self.present[name], :1] for column in vars(found).values()))
+            for name, found in paths.items()
+        }
         every = PathReasons.cat(best.values())
         if not len(every):
             return []

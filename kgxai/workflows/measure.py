@@ -267,7 +267,7 @@ class _Run:
             asked = counted | failed
             reasons = explainer.explain(pairs[0, asked], pairs[1, asked], k)
             rated = reasons[counted[asked]]
-            if keep and name != "occlusion":
+            if keep:
                 self._kept.setdefault(name, []).append(rated)
             values = faithfulness(None if own is None else own[counted], rated)
             self._record(label, pairs[0, counted], values | {"coverage": rated.present[:, 0]})
@@ -309,7 +309,8 @@ class _Run:
         if not self._keep:
             return None
         users, items = torch.cat(self._pairs, 1)
-        return Listed(users, items, {n: parts[0].cat(parts) for n, parts in self._kept.items()})
+        reasons = {name: parts[0].cat(parts) for name, parts in self._kept.items()}
+        return Listed(users, items, {n: r for n, r in reasons.items() if len(r) == len(users)})
 
     def cases(self) -> Cases:
         users, items, ranks = torch.cat(self._cases, 1)

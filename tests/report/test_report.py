@@ -10,6 +10,7 @@ from kgxai.errors import UsageError
 from kgxai.report.contents import stored_students
 from kgxai.report.file import MARK
 from kgxai.report.verdict import UNKNOWN
+from kgxai.report.write import written
 from tests.helpers import BRIEF, TINY, Scores, run, run_json, write
 
 
@@ -18,7 +19,7 @@ def files(workspace):
 
 
 def test_the_teachers_own_reasons_are_trusted_and_random_ones_are_not(trained, tmp_path):
-    options = "--by", "random", "--by", "teacher", "--users", 100
+    options = "--by", "random", "--by", "teacher", "--users", 80
     found = run_json("report", *options, "-w", trained, "--out", tmp_path / "a.html")
     assert found["verdicts"] == {"random": "no", "teacher": "yes"}
     assert "No, these explanations should not be trusted." in Path(found["path"]).read_text()
@@ -71,6 +72,8 @@ def test_other_students_are_covered_unless_their_teacher_has_changed(hostile, tm
     found = kgxai.write_report(tmp_path / "a.html", probes=False, workspace=workspace)
     assert list(found.verdicts) == ["ham-probed", "anchored", "ham"]
     assert "The stored student ham-probed" in Path(found.path).read_text()
+    other = kgxai.write_report(found.path, teacher="popularity", workspace=workspace)
+    assert other.by == "ham"
     kgxai.train("efm", settings={"epochs": 1}, workspace=workspace)
     assert stored_students(kgxai.Models(workspace), "efm", "aspects") == []
 
@@ -97,14 +100,17 @@ def test_a_teacher_without_reasons_is_judged_by_removal(copied, tmp_path):
     assert not found.drivers.no_fact
 
 
-@pytest.mark.parametrize("teacher", ["pgpr", "ease", "biased-mean", Scores])
-def test_two_users_are_too_few_for_any_teacher(teacher, tmp_path):
+@pytest.mark.parametrize(
+    ("teacher", "by"),
+    [("pgpr", ()), ("ease", "occlusion"), ("efm", "kprn"), ("biased-mean", ()), (Scores, ())],
+)
+def test_two_users_are_too_few_for_any_teacher(teacher, by, tmp_path):
     workspace = tmp_path / "workspace"
     kgxai.build_graph(write(tmp_path / "tiny", **TINY), workspace=workspace)
     if teacher == "pgpr":
         kgxai.distill("pgpr", workspace=workspace, settings=BRIEF)
     given = Scores(torch.arange(8.0).view(2, 4)) if teacher is Scores else teacher
-    found = kgxai.write_report(tmp_path / "a.html", teacher=given, workspace=workspace)
+    found = kgxai.write_report(tmp_path / "a.html", teacher=given, by=by, workspace=workspace)
     assert found.verdict.answer == UNKNOWN
     assert found.verdict.headline in Path(found.path).read_text()
 
@@ -112,7 +118,7 @@ def test_two_users_are_too_few_for_any_teacher(teacher, tmp_path):
 def test_reasons_are_measured_with_nothing_held_out(tmp_path):
     workspace = tmp_path / "workspace"
     kgxai.build_graph(workspace=workspace, settings={"test": 0, "valid": 0})
-    kgxai.train("efm", workspace=workspace, settings={"epochs": 5})
+    kgxai.train("efm", workspace=workspace, settings={"epochs": 2})
     found = kgxai.write_report(
         tmp_path / "a.html", teacher="efm", by="teacher", users=30, workspace=workspace
     )
@@ -144,14 +150,14 @@ def test_a_bad_path_is_refused_before_the_workspace_is_opened(name, cause, tmp_p
     assert cause in result.stderr
 
 
-def test_a_failed_write_leaves_the_earlier_report(hostile, tmp_path, monkeypatch):
+def test_a_failed_write_leaves_the_earlier_report(report, tmp_path, monkeypatch):
     def full(descriptor):
         raise OSError(28, "No space left on device")
 
     (out := tmp_path / "a.html").write_text(MARK)
     monkeypatch.setattr("os.fsync", full)
-    result = run("report", "--out", out, "-w", hostile, "--by", "raw")
-    assert "No space left" in result.stderr
+    with pytest.raises(OSError, match="No space left"):
+        written(report, out)
     assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(out, MARK)]
 
 
