@@ -6,6 +6,7 @@ import click
 
 from kgxai.cli import options, rows
 from kgxai.cli.output import print_json, say
+from kgxai.workflows.display.cells import labelled
 
 
 @click.command()

@@ -31,7 +31,8 @@ def test_the_python_examples_run(copied, monkeypatch, capsys):
     copied.rename(copied.with_name("kgxai-workspace"))
     monkeypatch.chdir(copied.parent)
     names = {}
-    for example in re.findall(r"```python\n(.*?)```", text("docs/python.md"), re.DOTALL):
+    pages = text("docs/python.md") + text("docs/notebooks.md")
+    for example in re.findall(r"```python\n(.*?)```", pages, re.DOTALL):
         exec(example, names)
     assert "Because you" in capsys.readouterr().out
 
