@@ -21,6 +21,10 @@ class NotFoundError(UsageError):
     """A user, an item or a dislike that the workspace does not have."""
 
 
+class TeacherError(UsageError):
+    """A user's own model raised an exception."""
+
+
 class DataError(KgxaiError):
     """An input file that cannot be used as it is."""
 

@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 
-from kgxai.errors import KgxaiError, UsageError
+from kgxai.errors import KgxaiError, TeacherError
 
 
 @contextmanager
@@ -20,6 +20,6 @@ def their_code(name: str) -> Iterator[None]:
         frames = [f for f in traceback.extract_tb(error.__traceback__)[2:] if f.filename[0] != "<"]
         own = [f for f in frames if "-packages" not in f.filename and "/lib/" not in f.filename]
         where = f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""
-        raise UsageError(
+        raise TeacherError(
             f"the teacher {name} raised {type(error).__name__}{where}: {error}"
         ) from error

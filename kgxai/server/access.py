@@ -26,7 +26,7 @@ class Access:
     """
 
     def __init__(self, host: str, token: str | None = None, names: Sequence[str] = ()) -> None:
-        self.loopback = _is_loopback(host.lower())
+        self.loopback, self.has_token = _is_loopback(host.lower()), token is not None
         if token is not None and not _TOKEN.fullmatch(token):
             raise UsageError(
                 "the token must be 16 to 512 ASCII characters with no space; "

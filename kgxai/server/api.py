@@ -7,7 +7,8 @@ from importlib.metadata import version
 from importlib.resources import files
 from typing import Annotated, Any
 
-from fastapi import APIRouter, FastAPI, Query, Response
+from fastapi import APIRouter, Depends, FastAPI, Query, Response
+from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -81,7 +82,9 @@ def create_app(service: Service, access: Access, worker: Executor) -> FastAPI:
     # FastAPI's own pages of docs would load scripts from another host.
     app = FastAPI(title="kgxai", version=version("kgxai"), docs_url=None, redoc_url=None)
     surround(app, access)
-    app.include_router(_api(service, worker))
+    # The guard checks the token. This only puts it into the schema.
+    declared = [Depends(HTTPBearer(auto_error=False))] if access.has_token else []
+    app.include_router(_api(service, worker), dependencies=declared)
     app.mount("/static", StaticFiles(packages=[("kgxai.server", "static")]))
     theme = (files("kgxai.workflows.display") / "theme.css").read_bytes()
     page = (files("kgxai.server") / "static" / "index.html").read_bytes()
@@ -93,7 +96,7 @@ def create_app(service: Service, access: Access, worker: Executor) -> FastAPI:
 def _api(service: Service, worker: Executor) -> APIRouter:
     api = APIRouter(
         prefix="/api",
-        responses={"4XX": {"model": Problem}, 503: {"model": Problem}},
+        responses={"4XX": {"model": Problem}, "5XX": {"model": Problem}},
         generate_unique_id_function=lambda route: route.name,
     )
     dataset, workspace = service.models.dataset, service.models.workspace.path

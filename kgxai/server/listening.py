@@ -14,6 +14,8 @@ from kgxai.workflows.explain import Style
 from kgxai.workflows.models import Models, Teacher, WorkspacePath
 from kgxai.workflows.registry import DEFAULT_WORKSPACE
 
+_SECONDS_TO_FINISH = 5
+
 
 class Server:
     """The API and the page, at `url`. Making one loads the models, and trains any that is missing.
@@ -59,14 +61,19 @@ class Server:
         self.teacher, self.by = service.explaining.names
         if not access.loopback:
             log.warning("Other machines can connect, and HTTP is not encrypted: put TLS in front.")
-        # An access log would hold the users' IDs.
         config = uvicorn.Config(
-            app, http="h11", ws="none", lifespan="off", log_config=None, access_log=False
+            app,
+            http="h11",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,  # it would hold the users' IDs
+            timeout_graceful_shutdown=_SECONDS_TO_FINISH,
         )
         self._server = uvicorn.Server(config)
 
     def run(self) -> None:
-        """Answer until Ctrl-C or `stop`, which both let the requests under way finish."""
+        """Answer until Ctrl-C or `stop`, which give the requests under way five seconds."""
         with self._held:
             self._server.run([self._socket])
 

@@ -11,7 +11,8 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from kgxai.errors import KgxaiError, NotFoundError, UsageError
+from kgxai.core.progress import log
+from kgxai.errors import KgxaiError, NotFoundError, TeacherError, UsageError
 from kgxai.server.access import Access, Refusal
 from kgxai.server.service import NothingToStore
 
@@ -82,6 +83,9 @@ async def _on_error(request: Request, error: Exception) -> Response:
 
 def _cause(request: Request, error: Exception) -> tuple[int, str]:
     match error:
+        case TeacherError():  # whose words may hold paths or secrets
+            log.error("%s", error)
+            return 502, "the teacher's own code failed; the server's log says where"
         case KgxaiError():
             return next(s for kind, s in _STATUSES.items() if isinstance(error, kind)), str(error)
         case OSError():

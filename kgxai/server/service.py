@@ -10,15 +10,13 @@ from kgxai.errors import UsageError
 from kgxai.graphs import ASPECT, USER
 from kgxai.server.people import People
 from kgxai.workflows.explain import Explaining, Style
-from kgxai.workflows.feedback.store import FeedbackStore, Scope
+from kgxai.workflows.feedback.store import Scope
 from kgxai.workflows.models import Models, Teacher
 from kgxai.workflows.pairing import can_mask, kind_given
 from kgxai.workflows.quotes import Quote, Quotes
 from kgxai.workflows.registry import Kind
 from kgxai.workflows.repair.pair import Repair, Repairer
 from kgxai.workflows.repair.words import outcome_text
-
-_HOW_TO_STORE = {"no_small_set": "set `hide` to hide it", "not_recommended": "raise `top`"}
 
 
 class NothingToStore(UsageError):
@@ -86,13 +84,16 @@ class Service:
     def dislike(self, user: str, item: str, scope: Scope, top: int, hide: bool) -> WordedRepair:
         """Return only once the dislike is on disk, whether it was stored now or before."""
         while (result := self._repairer(hide).apply(user, item, scope, top)).stored is None:
-            if how := _HOW_TO_STORE.get(result.outcome):
-                fix = f" To store it, {how}." if result.rank_before else ""
+            if result.outcome != "already_disliked":
+                fix = " To hide it, set `hide`." * (result.outcome == "no_small_set")
                 raise NothingToStore(f"{outcome_text(result)} Nothing was stored.{fix}")
-            # Another command may have undone it meanwhile.
-            for dislike in FeedbackStore(self.models.workspace).read(user):
+            # If it is not found, another command has undone it meanwhile.
+            for dislike in self.models.feedback.read(user):
                 if dislike.item == item:
-                    return _worded(replace(result, stored=dislike.number))
+                    kept = {
+                        name: getattr(dislike, name) for name in ("scope", "top", "masked_nodes")
+                    }
+                    return _worded(replace(result, stored=dislike.number, **kept))
         return _worded(result)
 
     def quotes(self, item: str, aspects: Sequence[str]) -> dict[str, Quote]:

@@ -8,7 +8,6 @@ from kgxai.core.dataset import Split
 from kgxai.errors import unknown
 from kgxai.workflows.display.shown import Shown
 from kgxai.workflows.feedback.steering import Steering
-from kgxai.workflows.feedback.store import FeedbackStore
 from kgxai.workflows.figures import Figures
 from kgxai.workflows.lookup import check_positive
 from kgxai.workflows.measure import (
@@ -152,9 +151,7 @@ def evaluate(
     asked = [check_name("explainer", name) for name in ([by] if isinstance(by, str) else by)]
     models = Models(workspace, seed=seed, device=device)
     teacher, default = models.names(teacher, asked[0] if asked else None)
-    steering = (
-        Steering(models.dataset, FeedbackStore(models.workspace).read()) if with_feedback else None
-    )
+    steering = Steering(models.dataset, models.feedback.read()) if with_feedback else None
     judging, text = judge_settings(teacher, judge, settings), None
     if entry_of(teacher).text:
         models.check(teacher, *(name for name in asked if name not in CEILINGS))

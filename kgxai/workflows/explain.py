@@ -46,8 +46,12 @@ class Explanation(Recommendation):
     reasons: Sequence[Reason]
 
     def __getstate__(self) -> dict[str, Any]:
-        """Copies leave the slot out, as it cannot be set on a frozen instance."""
-        return vars(self)
+        return vars(self) | {n: getattr(self, n) for n in Explanation.__slots__ if hasattr(self, n)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A copy could not otherwise set the slot, as it is frozen."""
+        for name, value in state.items():
+            object.__setattr__(self, name, value)
 
 
 @dataclass(frozen=True)
@@ -149,7 +153,7 @@ class Explaining:
             raise unknown("style", style, get_args(Style))
         self._models, self._style = models, style
         self.names = models.names(teacher, by)
-        self.recommending = Recommending(models, self.names[0])
+        self.recommending = Recommending(models, *self.names)
 
     def of(
         self,

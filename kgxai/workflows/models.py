@@ -17,6 +17,7 @@ from kgxai.errors import UsageError
 from kgxai.workflows import registry
 from kgxai.workflows.accuracy import validation_ndcg
 from kgxai.workflows.estimate import Estimated
+from kgxai.workflows.feedback.store import FeedbackStore
 from kgxai.workflows.foreign import Foreign, ForeignTeachers, teacher_name
 from kgxai.workflows.formats import ModelRecord
 from kgxai.workflows.pairing import (
@@ -95,6 +96,7 @@ class Models:
         self.dataset = self.workspace.load_dataset().to(self.device)
         self.graph = self.dataset.graph
         self.text = TextInputs(self.workspace, self.dataset)
+        self.feedback = FeedbackStore(self.workspace, self.dataset)
         self._ready: dict[str, Ready] = {}
         self._foreign: dict[str, Foreign] = {}
 

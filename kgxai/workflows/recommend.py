@@ -11,10 +11,10 @@ from kgxai.core.protocols import Recommender
 from kgxai.core.ranking import top_items, user_batches
 from kgxai.workflows.display.shown import Rows, Shown, Stream
 from kgxai.workflows.feedback.steering import Ranking, Steering
-from kgxai.workflows.feedback.store import Dislike, FeedbackStore
+from kgxai.workflows.feedback.store import Dislike
 from kgxai.workflows.lookup import check_positive, user_row
 from kgxai.workflows.models import Models, Teacher, WorkspacePath
-from kgxai.workflows.registry import DEFAULT_WORKSPACE
+from kgxai.workflows.registry import DEFAULT_WORKSPACE, STUDENTS
 from kgxai.workflows.wording import Wording
 
 
@@ -63,11 +63,16 @@ def recommend_all(
 
 
 class Recommending:
-    """A teacher that stays loaded. Each call reads the stored dislikes anew."""
+    """A teacher that stays loaded. Each call reads the stored dislikes anew.
 
-    def __init__(self, models: Models, teacher: Teacher | None = None) -> None:
+    If it cannot be masked, the student `by` estimates their effect: by default, the last distilled.
+    """
+
+    def __init__(
+        self, models: Models, teacher: Teacher | None = None, by: str | None = None
+    ) -> None:
         self._models = models
-        self.teacher, self._estimator = models.names(teacher, None)
+        self.teacher, self._estimator = models.names(teacher, by if by in STUDENTS else None)
 
     def rows(self, user: str | None, top: int) -> Iterator[Recommendation]:
         """Give one user's list, or everyone's. Training and its errors come before any row."""
@@ -101,7 +106,7 @@ def audience(
     """Return the rows of one user or of all, and their dislikes: by default, those stored."""
     users = torch.arange(models.graph.num_users) if user is None else user_row(models.dataset, user)
     if dislikes is None:
-        dislikes = FeedbackStore(models.workspace).read(None if user is None else str(user))
+        dislikes = models.feedback.read(None if user is None else str(user))
     return users, Steering(models.dataset, dislikes)
 
 

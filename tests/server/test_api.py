@@ -2,10 +2,12 @@
 
 import json
 import shutil
+import socket
 
 import httpx2
 import pandas as pd
 import pytest
+import torch
 
 import kgxai
 from tests.helpers import run
@@ -73,8 +75,8 @@ def test_a_dislike_does_what_its_preview_showed_until_it_is_undone(api, home):
     assert before[1] not in after
     assert listed(api) == after == [row.item for row in kgxai.recommend(USER, workspace=home)]
 
-    again = api.post("feedback", json=pair)
-    assert (again.status_code, again.json()["stored"]) == (200, 1)
+    again = api.post("feedback", json=pair | {"top": 50})
+    assert (again.status_code, again.json()["stored"], again.json()["top"]) == (200, 1, 20)
     assert [d["item"] for d in api.get("feedback", params={"user": USER}).json()] == [before[1]]
     assert api.get("feedback", params={"user": "u002"}).json() == []
 
@@ -206,3 +208,32 @@ def test_it_goes_on_with_its_models_and_says_so_when_they_are_replaced(odd, serv
         assert api.get("/api/explain?user=007").json() == before
         pair = {"user": "007", "item": before[0]["item"]}
         assert api.post("/api/feedback", json=pair).status_code == 201
+
+
+def test_a_fault_in_the_users_own_teacher_is_logged_and_not_sent(odd, serving, caplog):
+    class Remote:
+        down = False
+
+        def score(self, users):
+            if self.down:
+                raise ConnectionError("password=secret")
+            return torch.arange(6.0).expand(len(users), 6)
+
+    with serving(odd, teacher=(model := Remote()), by="similar") as url:
+        model.down = True
+        answer = httpx2.get(f"{url}/api/recommend?user=007")
+    assert answer.status_code == 502
+    assert "secret" not in answer.text
+    assert "raised ConnectionError" in caplog.text
+
+
+def test_a_client_that_stalls_cannot_keep_it_running(odd, serving, monkeypatch):
+    monkeypatch.setattr("kgxai.server.listening._SECONDS_TO_FINISH", 0.1)
+    head = "POST /api/feedback HTTP/1.1\nHost: localhost\nContent-Type: application/json\n"
+    with socket.socket() as stalled:
+        with serving(odd, teacher="ease", by="similar") as url:
+            stalled.connect(("127.0.0.1", httpx2.URL(url).port))
+            stalled.sendall(f"{head}Content-Length: 40\n\n{{".encode())
+            assert httpx2.get(f"{url}/api/health").status_code == 200
+        stalled.settimeout(10)
+        assert not stalled.recv(100).startswith(b"HTTP/1.1 2")

@@ -291,6 +291,7 @@ def test_names_and_reviews_stay_text(page, serving, odd):
         # It is the only item left, so no mask can take it out of the list.
         dialog = preview(page, 1)
         expect(dialog.locator(".callout")).to_contain_text("Hiding masks no reason")
+        expect(dialog.locator(".reasons .node")).to_contain_text("<i>zoom</i>")
         assert too_wide(page) == []
         press(dialog, "Confirm")
         expect(page.locator(".notice")).to_contain_text(f"{name} is hidden.")

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -173,6 +174,15 @@ def test_dislikes_follow_their_aspects_through_every_regrouping(small, new, tmp_
     assert masked(new) == [["money", "value"], ["money", "tag"], ["money"]]
     kgxai.build_graph(write(tmp_path / "data", **TABLES), workspace=new, force=True)
     assert masked(new)[1] == ["cost", "Price", "buck", "fees"]
+
+
+def test_open_models_keep_their_own_grouping_when_another_is_stored(small, new):
+    join(small, new)
+    (first,), models = dislike(new, "price"), kgxai.Models(new)
+    join(small, new, force=True, money=PRICE)
+    models.feedback.add([replace(first, item="mic")])
+    assert [dislike.masked_nodes[0].id for dislike in models.feedback.read()] == ["price"] * 2
+    assert masked(new) == [["money"]] * 2
 
 
 def test_dislikes_in_the_target_are_kept_and_one_that_masks_nothing_is_reported(small, new):

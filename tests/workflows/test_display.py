@@ -189,6 +189,7 @@ def test_quotations_reach_the_notebook_and_not_the_json(tmp_path):
     )
     assert "Room for" not in to_json(row)
     assert copy.deepcopy(row) == row
+    assert copy.deepcopy(row)._repr_html_() == row._repr_html_()
 
 
 def test_an_evaluation_and_a_scrutiny_keep_their_figures(trained):

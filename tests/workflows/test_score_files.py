@@ -97,6 +97,15 @@ def test_a_stored_estimate_gives_the_list_that_the_repair_showed(explained, top,
     assert items(kgxai.recommend(**asked)) == before
 
 
+def test_the_student_that_is_named_estimates_both_the_repair_and_the_list(explained):
+    kgxai.distill("recs.csv", "ham", workspace=explained, settings={"epochs": 1})
+    asked = {"by": "past", "top": 5, "workspace": explained}
+    first = items(kgxai.explain("u001", **asked))[0]
+    repair = kgxai.scrutinize_pair("u001", first, scope="user", apply=True, **asked)
+    assert items(kgxai.explain("u001", **asked)) == [node.id for node in repair.after]
+    assert kgxai.explain("u001", first, **asked)[0].rank == repair.rank_after
+
+
 def test_an_estimate_with_an_idle_mask_keeps_the_files_own_scores(explained):
     models = kgxai.Models(explained)
     users = torch.tensor([1, 3, 299], device=models.device)

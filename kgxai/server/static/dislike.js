@@ -51,7 +51,7 @@ async function showPreview() {
     if (!current()) return;
     asked.previewed = repair;
     asked.outdated ||= !isStorable(repair) || repair.rank_before !== asked.row.rank;
-    fill(preview, repairView(repair, asked.health));
+    fill(preview, repairView(repair, asked.health, asked.row.reasons));
     say(
       isStorable(repair) ? "You can undo this later." : "There is nothing to store.",
       repair.text,
@@ -82,7 +82,7 @@ async function store(asked) {
     if (essence(repair) === essence(asked.previewed)) return dialog.close();
     const changed = "The list changed after the preview. This is what was stored.";
     fill(trouble, asked.stored && h("p.callout.accent", changed));
-    fill(preview, repairView(repair, asked.health));
+    fill(preview, repairView(repair, asked.health, asked.row.reasons));
     say(asked.stored ? "Stored, but not as previewed." : "Nothing new was stored.", repair.text);
     cancel.focus();
     confirm.hidden = true;

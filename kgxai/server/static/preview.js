@@ -9,7 +9,8 @@ const NAMED = 3;
 
 export const isStorable = ({ outcome }) => outcome === "repaired" || outcome === "hidden";
 
-export function repairView(repair, health) {
+/** `reasons` are those that the list gives for the item. */
+export function repairView(repair, health, reasons) {
   if (!isStorable(repair)) return h("p.callout.doubt", sentence(repair.text));
   return [
     outcome(repair, health),
@@ -17,11 +18,16 @@ export function repairView(repair, health) {
       h("h3", `${count(repair.masked.length, "reason")} ${repair.stored ? "masked" : "to mask"}`),
       h(
         "ul.reasons",
-        repair.masked.map((reason) => maskedReason(reason, repair, health.verb)),
+        repair.masked.map((reason) => reasonOf(reason, repair.masked_nodes, health.verb)),
       ),
       leftOut(repair),
     ],
-    h("h3", `What changes in the top ${SHOWN}`),
+    !repair.masked.length &&
+      reasons.length && [
+        h("h3", "Its strongest reason, which stays"),
+        h("ul.reasons", reasonOf(reasons[0], [], health.verb)),
+      ],
+    h("h3", `What changes in the ${SHOWN} on show`),
     changes(repair),
   ];
 }
@@ -50,12 +56,13 @@ function outcome(repair, { maskable }) {
   return h(`div.callout.${tone}`, headline, h("p.remark", remarks));
 }
 
-function maskedReason(reason, repair, verb) {
+function reasonOf(reason, masked, verb) {
+  const struck = masked.length > 0;
   const text = h("p.text", sentence(reason.text));
-  if (!isPath(reason)) return h("li.beside", chip(aspectOf(reason), true), text);
+  if (!isPath(reason)) return h("li.beside", chip(aspectOf(reason), struck), text);
   // The rest of a past item's path only illustrates it.
-  if ("past_item" in reason) return h("li.beside", chip(reason.nodes[1], true), text);
-  return h("li.path", text, chain(reason, verb, repair.masked_nodes));
+  if ("past_item" in reason) return h("li.beside", chip(reason.nodes[1], struck), text);
+  return h("li.path", text, chain(reason, verb, masked));
 }
 
 /** A recommender that reads only past items loses those that a masked fact is about. */

@@ -102,7 +102,7 @@ def _explanations(rows: Explanations) -> Parts:
     for user, own in groupby(rows[:_MOST_DRAWN], attrgetter("user")):
         yield render(
             "explanations",
-            title=f"Why these are recommended to {_whom(user)}",
+            title=f"Ranks and reasons for {_whom(user)}",
             rows=[(row, _drawn(row)) for row in own],
             unfolded=_UNFOLDED,
         )

@@ -103,7 +103,7 @@ def import_feedback(
         )
     rows = {row[0]: ImportedRow(*row) for row in table.itertuples()}
 
-    store, repairer = FeedbackStore(models.workspace), Repairer(models, teacher, by, hide)
+    store, repairer = models.feedback, Repairer(models, teacher, by, hide)
     earlier: dict[str, list[Dislike]] = {}
     for dislike in store.read():
         earlier.setdefault(dislike.user, []).append(dislike)

@@ -6,17 +6,18 @@ stand for them now. So a dislike also outlives the renaming, splitting and mergi
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from kgxai.core.dataset import GROUPING, Dataset
 from kgxai.errors import WorkspaceError
 from kgxai.graphs import Node
 from kgxai.workflows.formats import digest
-from kgxai.workflows.text.grouping import stored_grouping
+from kgxai.workflows.text.grouping import Grouping, stored_grouping
 from kgxai.workflows.workspace import Workspace
 
 Scope = Literal["item", "user"]
@@ -60,21 +61,27 @@ class Dislike:
 
 
 class FeedbackStore:
-    def __init__(self, workspace: Workspace) -> None:
+    """Masks are in terms of the nodes of `dataset` or, without one, of the workspace's graph."""
+
+    def __init__(self, workspace: Workspace, dataset: Dataset | None = None) -> None:
         self._workspace = workspace
+        self._grouping: Callable[[], Grouping | None] = partial(stored_grouping, workspace)
+        if dataset is not None:  # read now, as another graph may take its place on disk
+            own = Grouping(dataset.texts[GROUPING]) if GROUPING in dataset.texts else None
+            self._grouping = lambda: own
 
     def read(self, user: str | None = None) -> list[Dislike]:
         """Return the dislikes of one user or of all, oldest first."""
         table = self._table()
         found = _dislikes(table if user is None else table.filter(pc.field("user") == user))
-        if found and (grouping := stored_grouping(self._workspace)):
+        if found and (grouping := self._grouping()):
             return _reworded(found, grouping.nodes_for)
         return found
 
     def add(self, dislikes: Sequence[Dislike]) -> list[Dislike]:
         """Store, in one step, those whose user and item no other command has stored meanwhile."""
         with self._workspace.writing():
-            if grouping := stored_grouping(self._workspace):
+            if grouping := self._grouping():
                 stored = self._append(_reworded(dislikes, grouping.aspects_of))
                 return _reworded(stored, grouping.nodes_for)
             return self._append(dislikes)

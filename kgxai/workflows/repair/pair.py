@@ -15,7 +15,7 @@ from kgxai.errors import unknown
 from kgxai.graphs import ITEM, Node
 from kgxai.workflows.display.shown import Shown
 from kgxai.workflows.feedback.steering import Ranking, Steering
-from kgxai.workflows.feedback.store import SCOPES, Dislike, FeedbackStore, Scope
+from kgxai.workflows.feedback.store import SCOPES, Dislike, Scope
 from kgxai.workflows.lookup import check_positive, user_row
 from kgxai.workflows.models import Models, Teacher, WorkspacePath
 from kgxai.workflows.pairing import check_maskable, kind_given
@@ -114,7 +114,7 @@ class Repairer:
         users, row = user_row(dataset, user), dataset.graph.ids[ITEM].row(item)
         user, node = wording.node(int(users)).id, wording.item(row)
         if earlier is None:
-            earlier = FeedbackStore(self.models.workspace).read(user)
+            earlier = self.models.feedback.read(user)
         steering, items = Steering(dataset, earlier), users.new_tensor([row])
         now = steering.rank(self.teacher, users)
         rank, listed = self._place(now, items, top)
@@ -161,7 +161,7 @@ class Repairer:
             if (dislike := result.dislike()) is None:
                 return result
             # If it is not stored, another command was quicker.
-            if stored := FeedbackStore(self.models.workspace).add([dislike]):
+            if stored := self.models.feedback.add([dislike]):
                 return replace(result, stored=stored[0].number)
 
     def _unlisted_too(self, steering: Steering, users: Tensor) -> tuple[Tensor, Tensor]:
