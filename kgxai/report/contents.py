@@ -56,9 +56,9 @@ class _Sample:
 _SAMPLES: dict[Kind, _Sample] = {
     "aspects": _Sample(1000, 1000, 300, 100),
     "items": _Sample(1000, 200, 200, 50),
-    "paths": _Sample(400, 20, 64, 30),
+    "paths": _Sample(400, 10, 64, 30),
 }
-_WITH_MANY_PATHS = _Sample(150, 20, 32, 20)
+_WITH_MANY_PATHS = _Sample(150, 10, 32, 20)
 
 
 @dataclass(frozen=True)
@@ -204,8 +204,8 @@ def _sample(models: Models, teacher: str, by: Sequence[str], everyone: Tensor) -
     pairs = users[(best >= 0).nonzero()[:, 0]], best[best >= 0]
     paths = sample_paths(models.graph, *pairs, _MOST_PATHS).counts
     sample = _WITH_MANY_PATHS if paths.sum() > _MANY_PATHS * len(paths) else _SAMPLES["paths"]
-    # Past items are removed only for the ranked users, and the verdict then rests on that.
-    return replace(sample, ranked=50) if "items" in kinds else sample
+    # Without paths of the teacher's own, all that can be measured is on the ranked users.
+    return sample if entry_of(teacher).kind == "paths" else replace(sample, ranked=50)
 
 
 def _no_curve(models: Models, teacher: str, by: str | None, wanted: bool) -> str | None:
