@@ -56,7 +56,7 @@ class _Sample:
 _SAMPLES: dict[Kind, _Sample] = {
     "aspects": _Sample(1000, 1000, 300, 100),
     "items": _Sample(1000, 200, 200, 50),
-    "paths": _Sample(400, 10, 64, 30),
+    "paths": _Sample(300, 10, 32, 20),
 }
 _WITH_MANY_PATHS = _Sample(150, 10, 32, 20)
 
@@ -117,7 +117,7 @@ def contents(
     else:
         found = measure_accuracy(models, teacher, users=users)
     figures, main = Figures(found.table), by[0] if by else None
-    verdicts = [verdict(figures, teacher, name, maskable) for name in by or [main]]
+    verdicts = [verdict(figures, teacher, name, maskable) for name in (main, *by[1:])]
     report = Report(
         teacher=teacher,
         by=main,
