@@ -102,6 +102,8 @@ def _estimate(
     mean, (low, high) = getattr(scores, metric), scores.intervals.get(metric, (0, 0))
     if math.isclose(low, high, rel_tol=1e-3):  # as for the teacher against itself
         return Estimate(name, mean, role=role)
+    if metric in ("hr", "aao", "ngld", "exact_match"):  # shares, whose t-interval may run over
+        low, high = max(low, 0), min(high, 1)
     return Estimate(name, mean, low, high, role)
 
 

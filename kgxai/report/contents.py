@@ -18,7 +18,7 @@ from kgxai.workflows.accuracy import users_with
 from kgxai.workflows.drivers import Drivers, drivers
 from kgxai.workflows.evaluate import Evaluation, evaluation_of
 from kgxai.workflows.figures import Figures
-from kgxai.workflows.measure import Listed, Measurements, measure, measure_accuracy
+from kgxai.workflows.measure import Listed, Measurements, measure, measure_accuracy, served
 from kgxai.workflows.models import Models
 from kgxai.workflows.pairing import can_mask, kind_given, shared_kind
 from kgxai.workflows.probe_curve import Curve, probe_curve
@@ -65,9 +65,10 @@ _WITH_MANY_PATHS = _Sample(150, 10, 32, 20)
 class Report:
     """`verdict` is on the first explainer, `by`, and `verdicts` has the answer for each.
 
-    The users measured are a sample of `eligible`. `falls` counts each explainer's cases by the
-    places lost: fewer than 0, then 0, 1-2, 3-10, 11-100, and more. A part that does not apply is
-    None or empty. `path` is the file's, once there is one.
+    The users measured are a sample of `eligible`; to `unserved` others the teacher recommends
+    nothing. `falls` counts each explainer's cases by the places lost: fewer than 0, then 0, 1-2,
+    3-10, 11-100, and more. A part that does not apply is None or empty. `path` is the file's, once
+    there is one.
     """
 
     teacher: str
@@ -76,6 +77,7 @@ class Report:
     verdict: Verdict
     verdicts: dict[str, str]
     eligible: int
+    unserved: int
     evaluation: Evaluation
     falls: dict[str, list[int]]
     curve: Curve | None
@@ -103,6 +105,7 @@ def contents(
     if not held_out:
         everyone = torch.arange(graph.num_users, device=graph.device)
     models.check(teacher, *by, kind=shared_kind(teacher, by))
+    known, everyone = len(everyone), served(models, teacher, everyone, "test")
     sample, text = _sample(models, teacher, by, everyone), None
     users = users or sample.users
     if entry_of(teacher).text and (held_out or not by):
@@ -125,6 +128,7 @@ def contents(
         verdict=verdicts[0],
         verdicts={own.explainer: own.answer for own in verdicts if own.explainer},
         eligible=len(everyone),
+        unserved=known - len(everyone),
         evaluation=evaluation_of(models, teacher, found, top=TOP, split="test", text=text),
         falls={name: grouped(falls) for name, falls in found.cases.falls.items() if len(falls)},
         curve=None,
@@ -149,13 +153,13 @@ def _with_reasons(
     sample: _Sample,
     asked: Sequence[str],
 ) -> Report:
-    teacher, served, curve, repairs = report.teacher, listed.users.unique(), None, None
+    teacher, users, curve, repairs = report.teacher, listed.users.unique(), None, None
     if report.no_curve is None:
-        probed = sample_users(served, sample.probed, models.seed)
+        probed = sample_users(users, sample.probed, models.seed)
         curve = probe_curve(models, teacher, by.removesuffix(PROBED), probed)
     examples = Examples(models, teacher, by)
     if examples.masks and examples.repairer:
-        repaired = sample_users(served, sample.repaired, models.seed)
+        repaired = sample_users(users, sample.repaired, models.seed)
         repairs = survey(examples.repairer, repaired, "item", REPAIR_TOP)
     return replace(
         report,

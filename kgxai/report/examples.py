@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from kgxai.core.ranking import sample_users
+from kgxai.core.ranking import ranks_of, sample_users, scores_of, user_batches
+from kgxai.core.reasons import Reasons
 from kgxai.graphs import Node
 from kgxai.workflows.explain import Explaining, Explanation
 from kgxai.workflows.lookup import user_row
@@ -20,6 +23,8 @@ from kgxai.workflows.wording import AspectReason
 # The list that a disliked item has to leave.
 REPAIR_TOP = 10
 _HISTORY, _AT_RANDOM = 6, 3
+# The cases to choose among, and how many of them to try for a repair that works.
+_CASES, _TRIES = 200, 20
 
 
 @dataclass(frozen=True)
@@ -27,9 +32,9 @@ class Example:
     """One recommendation of one user, and what a dislike of it would do.
 
     `role` is "chosen", "success", "typical", "failure" ("weakest" if every case falls),
-    "unexplained" or "random". `history` is a few of their `past_items`. `own` is the sentence of
-    the teacher's own best reason, and `quotes` are by aspect. `explanation` is None if the user is
-    recommended nothing.
+    "repaired" (if no other is), "unexplained" or "random". `history` is a few of their
+    `past_items`. `own` is the sentence of the teacher's own best reason, and `quotes` are by
+    aspect. `explanation` is None if the user is recommended nothing.
     """
 
     role: str
@@ -40,42 +45,6 @@ class Example:
     own: str | None
     quotes: dict[str, Quote]
     repair: Repair | None
-
-
-def choose(cases: Cases, listed: Listed, by: str, seed: int) -> Iterator[tuple[str, int, int]]:
-    """Give (role, user, item). No user comes twice."""
-    taken = listed.users[:0]
-    for role, pairs, place in _candidates(cases, listed, by, seed):
-        if (free := (~torch.isin(pairs[0], taken)).nonzero()[:, 0]).numel():
-            user, item = pairs[:, free[(free - place).abs().argmin()]]
-            taken = torch.cat([taken, user[None]])
-            yield role, int(user), int(item)
-
-
-def _candidates(
-    cases: Cases, listed: Listed, by: str, seed: int
-) -> Iterator[tuple[str, Tensor, float]]:
-    """Give each role's [2, pairs] in order, and the place in them that it wants."""
-
-    def shuffled(*columns: Tensor) -> Tensor:
-        order = torch.randperm(len(columns[0]), generator=torch.Generator().manual_seed(seed))
-        return torch.stack(columns)[:, order.to(columns[0].device)]
-
-    explained = listed.reasons[by].present[:, 0]
-    if by in cases.falls and (given := cases.reasons[by].present[:, 0]).any():
-        # Many cases fall equally far, and the order of IDs should not choose among them.
-        table = shuffled(cases.users[given], cases.items[given], cases.falls[by][given].long())
-        # An item rises when those above it fall, which makes its own reason no worse.
-        falls, order = table[2].clamp(min=0).sort(stable=True)
-        pairs, still = table[:2, order], int((falls == 0).sum())
-        yield "success", pairs[:, still:], (len(order) - still - 1) / 2
-        yield "typical", pairs, (len(order) - 1) / 2
-        yield ("failure", pairs[:, :still], 0) if still else ("weakest", pairs, 0)
-    else:
-        first = torch.diff(listed.users, prepend=listed.users[:1] - 1) != 0
-        pairs = shuffled(listed.users[first & explained], listed.items[first & explained])
-        yield from [("random", pairs, 0)] * _AT_RANDOM
-    yield "unexplained", shuffled(listed.users[~explained], listed.items[~explained]), 0
 
 
 class Examples:
@@ -91,13 +60,62 @@ class Examples:
         self.repairer = Repairer(models, teacher, by) if repairs else None
 
     def all(self, cases: Cases, listed: Listed, asked: Sequence[str]) -> list[Example]:
-        """The users who were `asked` for come first, each with their best item."""
-        models, by = self._models, self._explaining.names[1]
-        rows = dict.fromkeys(int(user_row(models.dataset, user)) for user in asked)
-        return [
-            *(self._one("chosen", row, None) for row in rows),
-            *(self._one(*found) for found in choose(cases, listed, by, models.seed)),
-        ]
+        """Those `asked` for come first, each with their best item. No other user comes twice."""
+        rows = dict.fromkeys(int(user_row(self._models.dataset, user)) for user in asked)
+        found, taken = [self._one("chosen", row, None) for row in rows], listed.users[:0]
+        for role, pairs, place in self._candidates(cases, listed):
+            free = (~torch.isin(pairs[0], taken)).nonzero()[:, 0]
+            nearest = pairs[:, free[(free - place).abs().argsort(stable=True)[:_TRIES]]].T.tolist()
+            if role == "repaired":
+                shown = any(e.repair and e.repair.outcome == "repaired" for e in found)
+                nearest = [] if shown else list(islice(filter(self._can_be_repaired, nearest), 1))
+            for user, item in nearest[:1]:
+                taken = torch.cat([taken, taken.new_tensor([user])])
+                found.append(self._one(role, user, item))
+        return found
+
+    def _candidates(self, cases: Cases, listed: Listed) -> Iterator[tuple[str, Tensor, float]]:
+        """Give each role's [2, pairs] in order, and the place in them that it wants."""
+        by, shuffled = self._explaining.names[1], self._shuffled
+        explained, every = (
+            listed.reasons[by].present[:, 0],
+            torch.stack([listed.users, listed.items]),
+        )
+        if by in cases.falls and (given := cases.reasons[by].present[:, 0]).any():
+            # Many cases fall equally far, and the order of IDs should not choose among them.
+            rows = shuffled(given)[:_CASES]
+            drawn = torch.stack([cases.users[rows], cases.items[rows]])
+            falls, order = self._falls(drawn, cases.reasons[by][rows]).sort(stable=True)
+            pairs, still = drawn[:, order], int((falls == 0).sum())
+            yield "success", pairs[:, still:], (len(order) - still - 1) / 2
+            yield "typical", pairs, (len(order) - 1) / 2
+            yield ("failure", pairs[:, :still], 0) if still else ("weakest", pairs, 0)
+            yield "repaired", drawn, 0
+        else:
+            first = torch.diff(listed.users, prepend=listed.users[:1] - 1) != 0
+            yield from [("random", every[:, shuffled(first & explained)], 0)] * _AT_RANDOM
+        yield "unexplained", every[:, shuffled(~explained)], 0
+
+    def _shuffled(self, marked: Tensor) -> Tensor:
+        rows, dice = marked.nonzero()[:, 0], torch.Generator().manual_seed(self._models.seed)
+        return rows[torch.randperm(len(rows), generator=dice).to(rows.device)]
+
+    def _falls(self, pairs: Tensor, reasons: Reasons) -> Tensor:
+        """Mask each best reason alone, as an example shows it. APC masks a user's three at once."""
+        models, falls = self._models, []
+        teacher: Any = models.teacher(self._explaining.names[0])
+        for rows in user_batches(models.graph, torch.arange(pairs.shape[1])):
+            users, items = pairs[0, rows], pairs[1, rows, None]
+            scores, seen = scores_of(teacher, models.graph, users), models.dataset.seen(users)
+            change = teacher.score_change(users, items[:, 0], reasons[rows].interior[:, :1])
+            after = ranks_of(scores, seen, items, scores.gather(1, items) + change)
+            falls.append((after - ranks_of(scores, seen, items))[:, 0].clamp(min=0))
+        return torch.cat(falls)
+
+    def _can_be_repaired(self, pair: Sequence[int]) -> bool:
+        assert self.repairer is not None
+        user, item = self._models.wording.node(pair[0]), self._models.wording.item(pair[1])
+        return bool(self.repairer.repair(user.id, item.id, top=REPAIR_TOP, earlier=[]).masked)
 
     def _one(self, role: str, row: int, item: int | None) -> Example:
         graph, wording = self._models.graph, self._models.wording

@@ -12,7 +12,8 @@ from kgxai.report.file import MARK
 from kgxai.workflows.display import pieces
 from kgxai.workflows.display.templates import environment, stylesheet
 from kgxai.workflows.drivers import HUB_SHARE, LEAST_SHARE
-from kgxai.workflows.registry import PROBED, STUDENTS, VANILLA
+from kgxai.workflows.pairing import can_mask
+from kgxai.workflows.registry import DEFAULT_PAIRS, PROBED, STUDENTS, VANILLA, entry_of
 from kgxai.workflows.text.evaluate import TEXT_METRICS
 
 _TONES = {"yes": "good", "partly": "doubt", "no": "bad", verdict.UNKNOWN: "unknown"}
@@ -44,6 +45,7 @@ def page(report: Report) -> str:
             style=stylesheet() + Markup(own),
             tones=_TONES,
             about=_about,
+            fitting=_fitting(report),
             quoted=shlex.quote,
             charts=charts,
             rules=verdict,
@@ -55,6 +57,14 @@ def page(report: Report) -> str:
             text_metrics=TEXT_METRICS,
         )
     )
+
+
+def _fitting(report: Report) -> str | None:
+    """Name a student whose reasons the teacher can mask, if the explainer's are of another kind."""
+    kind = entry_of(report.teacher).kind
+    if not report.by or not kind or can_mask(report.teacher, True, entry_of(report.by).kind):
+        return None
+    return DEFAULT_PAIRS[kind][1]
 
 
 def _about(name: str) -> str:

@@ -14,8 +14,8 @@ Answer = Literal["yes", "partly", "no", "cannot be checked"]
 UNKNOWN: Answer = "cannot be checked"
 
 FEWEST_USERS = 20
-# Of the way to the ceiling: below LITTLE is "no". MUCH is "yes" if every reference is beaten, and
-# NEARLY_ALL is even if one is as good, since a true reason is no worse for being easy to find.
+# Of the way from random to the ceiling: below LITTLE is "no". MUCH is "yes" if every reference is
+# beaten, and NEARLY_ALL even if one is as good: a true reason is no worse for being easy to find.
 LITTLE, MUCH, NEARLY_ALL = 0.25, 2 / 3, 0.9
 # The share of recommendations with a reason that "partly" and "yes" need.
 HALF_COVERED, COVERED = 0.5, 0.9
@@ -109,7 +109,8 @@ class _Tests:
                 f"With near misses, the likeness is {own:.2f} against {chance:.2f}, out of 1."
             )
             if (stated := self._figures.mean(self._teacher, "coverage") or 0) < COVERED:
-                said = f"It has a path of its own for {stated:.0%} of its items. For those, {said}"
+                has = f"{self._teacher} has a path of its own for {stated:.0%} of its items."
+                said = f"{has} For those, {said}"
             return self._graded(about, "ngld", "teacher", said)
         why = f"{self._teacher} has no reason of this kind for the items that it recommends."
         return Check(*about, UNKNOWN, why)
@@ -160,25 +161,31 @@ class _Tests:
         if figures.unbeaten(ceiling, metric, ["random"]):
             why = "Even the ceiling is not clearly better than random here, so this tells nothing."
             return Check(*about, UNKNOWN, f"{said} {why}")
-        # Nothing falls by itself, but any path is somewhat like any other, and DEL starts near 1.
-        floor, most = 0 if metric == "apc" else chance, figures.mean(ceiling, metric) or 0
-        if (most <= floor) != (metric in LOWER_IS_BETTER) or most == floor:
+        room = (figures.mean(ceiling, metric) or 0) - chance
+        if not room or (room < 0) != (metric in LOWER_IS_BETTER):
             return Check(*about, UNKNOWN, f"{said} The ceiling leaves nothing to reach.")
-        share, rivals = (
-            (own - floor) / (most - floor),
-            figures.unbeaten(self._by, metric, REFERENCES),
-        )
-        if self._by == "random" or "random" in rivals:
-            why = f"On {self._own[metric].users:,} users, that is not clearly better than random."
+        share, values = (own - chance) / room, self._own[metric]
+        rivals = figures.unbeaten(self._by, metric, REFERENCES)
+        guess = self._by == "random" or "random" in rivals
+        if guess or share < LITTLE:
+            leads = values.lead_interval(figures.of("random")[metric]) or ()
+            if any(lead / room >= MUCH for lead in leads):
+                why = f"{values.users:,} users are too few to tell: they leave room for a yes."
+                return Check(*about, UNKNOWN, f"{said} {why}", share)
+        if guess:
+            why = f"On {values.users:,} users, that is not clearly better than random."
             return Check(*about, "no", f"{said} {why}", share)
         good = share >= (NEARLY_ALL if rivals else MUCH)
         answer: Answer = "yes" if good else "partly" if share >= LITTLE else "no"
-        way = "of the ceiling" if metric == "apc" else "of the way from random to the ceiling"
-        tested = "and clearly better than every simple rule"
-        if rivals:
-            named = " or ".join(f"“{name}”" for name in rivals)
-            tested = f"and it does not beat the simple rule {named}"
-        return Check(*about, answer, f"{said} That is {share:.0%} {way}, {tested}.", share)
+        way = f"That is {share:.0%} of the way from random to the ceiling"
+        return Check(*about, answer, f"{said} {way}, {self._beside(metric, rivals)}.", share)
+
+    def _beside(self, metric: str, rivals: Sequence[str]) -> str:
+        better = [n for n in rivals if not self._figures.unbeaten(n, metric, [self._by])]
+        if not rivals:
+            return "and clearly better than every simple rule"
+        named = " or ".join(f"“{name}”" for name in better or rivals)
+        return f"and {'worse than' if better else 'it does not beat'} the simple rule {named}"
 
 
 def _too_few(users: int) -> str | None:

@@ -11,7 +11,7 @@ from kgxai.report.page import page
 from kgxai.workflows.lookup import check_positive, user_row
 from kgxai.workflows.models import Models, Teacher, WorkspacePath
 from kgxai.workflows.pairing import kind_given
-from kgxai.workflows.registry import DEFAULT_WORKSPACE, PROBED, check_name, entry_of
+from kgxai.workflows.registry import DEFAULT_WORKSPACE, check_name, entry_of
 
 
 def write_report(
@@ -56,8 +56,6 @@ def _distinct(names: str | Sequence[str]) -> list[str]:
 def _default_explainers(models: Models, teacher: str, default: str) -> list[str]:
     """A text model is not made to rank, so it gets no student that nobody has asked for."""
     stored = stored_students(models, teacher, kind_given(default, teacher))
-    if default not in stored and (teacher, default) != models.workspace.last_distilled():
-        default = default.removesuffix(PROBED)  # it was another teacher that was probed
     if entry_of(teacher).text and default not in stored:
         return stored
     return _distinct([default, *stored])

@@ -66,8 +66,8 @@ class Drivers:
 def hubs_of(graph: Graph) -> Tensor:
     """Tell for each node whether it is among the best-connected 1% of its type, rounded up.
 
-    Users and items count by their interactions. A node that is no better connected than the
-    middle one of its type is no hub, so that ties do not make everything one.
+    Users and items count by their interactions. Those that tie with the best of the other
+    nodes are no hubs, so that ties cannot make many.
     """
     degrees = torch.zeros(graph.num_nodes, dtype=torch.long, device=graph.device)
     for number, relation in enumerate(graph.relations):
@@ -76,10 +76,8 @@ def hubs_of(graph: Graph) -> Tensor:
             nodes = torch.arange(first, first + len(graph.ids[relation.head]), device=graph.device)
             degrees[nodes] += graph.csr.degrees(nodes, number)
     parts = [own for own in degrees.split([len(ids) for ids in graph.ids.values()]) if len(own)]
-    least = (own.topk(math.ceil(HUB_SHARE * len(own))).values[-1] for own in parts)
-    return torch.cat(
-        [(own >= bar) & (own > own.median()) for own, bar in zip(parts, least, strict=True)]
-    )
+    others = (max(1, len(own) - math.ceil(HUB_SHARE * len(own))) for own in parts)
+    return torch.cat([own > own.sort().values[n - 1] for own, n in zip(parts, others, strict=True)])
 
 
 def drivers(wording: Wording, listed: Listed) -> Drivers:
@@ -189,11 +187,11 @@ def in_words(metapath: Metapath, wording: Wording) -> str:
     if metapath in known:
         return known[metapath]
     if first == INTERACT and rest == [second.reverse]:
-        if noun := wording._noun(second):
+        if noun := wording.noun(second):
             return f"The same {noun} as a past item"
         return f"The same “{relation_words(second)}” link as a past item"
     if first == INTERACT and not rest:
         return f"Linked to a past item by “{relation_words(second)}”"
     if second == first.reverse and rest == [INTERACT]:
-        return f"Other people with the same {wording._noun(first) or f'“{relation_words(first)}”'}"
+        return f"Other people with the same {wording.noun(first) or f'“{relation_words(first)}”'}"
     return "By " + ", then ".join(f"“{relation_words(relation)}”" for relation in metapath)

@@ -92,10 +92,9 @@ def measure(
     elif "similar" not in asked:
         names.remove("similar")
     models.check(teacher, *usable, kind=kind)
-    everyone = evaluated_users(models.dataset, split, teacher) if among is None else among
-    if is_foreign(teacher):
-        everyone = _scored(models, teacher, everyone, split)
-    everyone = sample_users(everyone, users, models.seed)
+    if among is None:
+        among = served(models, teacher, evaluated_users(models.dataset, split, teacher), split)
+    everyone = sample_users(among, users, models.seed)
     most = min(_RANKED_USERS[entry_of(name).kind or kind] for name in usable)
     ranked = sample_users(everyone, ranked_users or most, models.seed)
     explainers = {name: models.explainer(name, teacher, kind) for name in usable}
@@ -128,8 +127,10 @@ def measure_accuracy(
     return Measurements(shared_kind(teacher, []), [], len(everyone), 0, run.table(), run.cases())
 
 
-def _scored(models: Models, teacher: str, users: Tensor, split: Split) -> Tensor:
-    """Return the users to whom the teacher recommends anything."""
+def served(models: Models, teacher: str, users: Tensor, split: Split) -> Tensor:
+    """Return the users to whom the teacher recommends anything. A built-in one does to all."""
+    if not is_foreign(teacher):
+        return users
     model, dataset = models.teacher(teacher), models.dataset
     found = [
         batch[

@@ -35,8 +35,8 @@ def default_names(
     teacher = check_teacher(teacher or (last or DEFAULT_PAIRS[kind or "paths"])[0])
     kind = entry_of(teacher).kind
     if not by and last and (teacher == last[0] or kind in (None, entry_of(last[1]).kind)):
-        # The last student may have been probed, and this teacher may not allow that.
-        by = last[1].removesuffix(PROBED if is_foreign(teacher) and teacher != last[0] else "")
+        # Probes cost a teacher many queries, and another one may not even allow them.
+        by = last[1].removesuffix(PROBED if teacher != last[0] else "")
     return teacher, check_name("explainer", by or DEFAULT_PAIRS[kind or "paths"][1])
 
 

@@ -217,7 +217,7 @@ class Wording:
             verb=self.verb,
             links=[relation_words(relation) for relation in metapath],
             last=relation_words(metapath[-1]),
-            shared=self._noun(metapath[0 if metapath[-1] == INTERACT else 1]),
+            shared=self.noun(metapath[0 if metapath[-1] == INTERACT else 1]),
         )
 
     def _template(self, metapath: Metapath) -> str:
@@ -232,19 +232,19 @@ class Wording:
         if metapath == (MENTIONS, MENTIONS.reverse, INTERACT):
             return "Because you wrote about {1}, and so did someone who {verb} it."
         if first == INTERACT and rest == [second.reverse]:
-            if self._noun(second):
+            if self.noun(second):
                 return "Because you {verb} {1}, which shares its {shared} ({2}) with it."
             return "Because you {verb} {1}, and both are linked to {2} by “{links[1]}”."
         if first == INTERACT and not rest:
             return "Because you {verb} {1}, which is linked to it by “{links[1]}”."
-        if second == first.reverse and rest == [INTERACT] and self._noun(first):
+        if second == first.reverse and rest == [INTERACT] and self.noun(first):
             return "Because you share your {shared} ({1}) with someone who {verb} it."
         start = "you {verb} {1}" if first == INTERACT else "you are linked to {1} by “{links[0]}”"
         middle = ", which is linked to {2} by “{links[1]}”" if rest else ""
         end = "who {verb} it" if metapath[-1] == INTERACT else "which is linked to it by “{last}”"
         return f"Because {start}{middle}, {end}."
 
-    def _noun(self, relation: Relation) -> str | None:
+    def noun(self, relation: Relation) -> str | None:
         """What to call a relation's tail, if that can be told: "brand", "director"."""
         alike = sum(r[::2] == relation[::2] for r in self.graph.relations)
         if relation.tail not in _VAGUE_TYPES and alike == 1:

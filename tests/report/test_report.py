@@ -8,9 +8,11 @@ import torch
 import kgxai
 from kgxai.errors import UsageError
 from kgxai.report.contents import stored_students
+from kgxai.report.examples import Examples
 from kgxai.report.file import MARK
 from kgxai.report.verdict import UNKNOWN
 from kgxai.report.write import written
+from kgxai.workflows.measure import measure
 from tests.helpers import BRIEF, TINY, Scores, run, run_json, write
 
 
@@ -49,8 +51,17 @@ def test_the_examples_go_from_a_success_to_a_failure(report):
     assert examples["chosen"].user.id == "u007"
     success, failure = (examples[r].explanation.reasons[0].effect for r in ("success", "failure"))
     assert success.rank_after - success.rank_before > 5
-    assert failure.rank_after <= failure.rank_before + 2  # two others may have fallen past it
-    assert examples["success"].repair.outcome == "repaired"
+    assert failure.rank_after <= failure.rank_before
+    assert "repaired" in {example.repair.outcome for example in report.examples if example.repair}
+
+
+def test_examples_show_the_fall_that_they_were_chosen_for_and_a_repair(zoo):
+    found = measure(zoo, "efm", ["anchored"], users=40, keep=True)
+    shown = Examples(zoo, "efm", "anchored").all(found.cases, found.listed, [])
+    effects = {e.role: e.explanation.reasons[0].effect for e in shown if e.explanation.reasons}
+    assert effects["success"].rank_after > effects["success"].rank_before
+    assert effects["failure"].rank_after <= effects["failure"].rank_before
+    assert any(example.repair.masked for example in shown if example.repair)
 
 
 def test_it_stores_nothing_ignores_dislikes_and_repeats_itself(hostile, tmp_path):
@@ -74,12 +85,14 @@ def test_other_students_are_covered_unless_their_teacher_has_changed(hostile, tm
     assert "The stored student ham-probed" in Path(found.path).read_text()
     other = kgxai.write_report(found.path, teacher="popularity", workspace=workspace)
     assert other.by == "ham"
+    assert kgxai.Models(workspace).names("transe", None) == ("transe", "ham")
     kgxai.train("efm", settings={"epochs": 1}, workspace=workspace)
     assert stored_students(kgxai.Models(workspace), "efm", "aspects") == []
 
 
 def test_a_file_of_scores_cannot_be_checked(copied, tmp_path):
     rows = pd.DataFrame(map(vars, kgxai.recommend_all(teacher="ease", workspace=copied)))
+    rows = rows[rows["user"] <= "u060"]
     rows[["user", "item", "score"]].to_csv(scores := tmp_path / "recs.csv", index=False)
     found = kgxai.write_report(tmp_path / "a.html", teacher=scores, users=30, workspace=copied)
     assert found.verdict.answer == UNKNOWN
@@ -88,6 +101,8 @@ def test_a_file_of_scores_cannot_be_checked(copied, tmp_path):
     page = Path(found.path).read_text()
     assert "This is an estimate by the student past" in page
     assert str(tmp_path) not in page
+    assert "30 of 60 users" in page
+    assert "nothing to 240 other users" in page
 
 
 def test_a_teacher_without_reasons_is_judged_by_removal(copied, tmp_path):

@@ -42,13 +42,24 @@ def test_the_answer_follows_the_way_to_the_ceiling(aao, apc, answers):
     found, checks = judged(aao={"ham": aao}, apc={"ham": apc})
     assert (found.answer, checks["likeness"], checks["effect"]) == answers
     assert found.checks[0].share == pytest.approx((aao - 0.1) / 0.9)
-    assert found.checks[1].share == pytest.approx(apc / 20)
+    assert found.checks[1].share == pytest.approx((apc - 2) / 18)
 
 
 def test_a_reference_that_is_as_good_denies_a_yes_unless_both_are_nearly_perfect():
     found, checks = judged(aao={"ham": 0.95, "raw": 0.95}, apc={"ham": 15, "raw": 15})
     assert (checks["likeness"], checks["effect"]) == ("yes", "partly")
     assert "does not beat the simple rule “raw”" in found.checks[1].evidence
+
+
+def test_a_clearly_better_reference_is_named_as_such():
+    found, _ = judged(aao={"ham": 0.5, "raw": 0.7}, apc={"ham": 15})
+    assert "worse than the simple rule “raw”" in found.checks[0].evidence
+
+
+@pytest.mark.parametrize(("users", "answer"), [(20, UNKNOWN), (2000, "no")])
+def test_a_no_needs_enough_users_to_rule_out_a_yes(users, answer):
+    erratic = np.resize([-27.0, 33.0], users)  # 3 on average
+    assert judged(users, aao=None, apc={"ham": erratic})[1]["effect"] == answer
 
 
 def test_a_large_share_of_the_ceiling_is_no_good_if_random_has_it_too():
