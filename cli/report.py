@@ -41,5 +41,8 @@ def show_report(result: "Report") -> None:
     say(result.verdict.summary)
     for check in result.verdict.checks:
         say(f"  {check.question} {check.answer.capitalize()}.")
+    for name, answer in result.verdicts.items():
+        if name != result.by:
+            say(f"That is for {result.by}. For {name}, the verdict is: {answer}.")
     if result.path:
         say(f"Wrote {result.path}. It opens in a browser, offline, and holds some users' data.")

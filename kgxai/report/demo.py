@@ -46,18 +46,18 @@ def demo(
 ) -> Story:
     """Build the shop, distil PGPR into KPRN, evaluate, follow one dislike, and write the report.
 
-    The customer is chosen to show a repair that works; the report says how often one does. It
-    goes to `out`, or else to kgxai-demo.html if that can be written.
+    KPRN is measured with probes and without. The customer is chosen to show a repair that works;
+    the report says how often one does. It goes to `out`, or else to kgxai-demo.html if it can.
     """
     if out is not None:
         check_out(Path(out))
     with tempfile.TemporaryDirectory(prefix="kgxai-demo-") as scratch:
         where = scratch if workspace is None else workspace
-        log.info("Building a generated shop and training on it. This takes under a minute.")
+        log.info("Building a generated shop and training on it. This takes about a minute.")
         summary, shop = build_graph(workspace=where, seed=seed), generate_shop(seed)
-        distill("pgpr", "kprn", workspace=where, seed=seed, device=device)
+        distill("pgpr", "kprn", probes=20, workspace=where, seed=seed, device=device)
         models = Models(where, seed=seed, device=device)
-        report = contents(models, "pgpr", ["kprn"])
+        report = contents(models, "pgpr", ["kprn-probed", "kprn"])
 
         explaining, repairer = Explaining(models), Repairer(models)
         for row in _likely_dislikes(shop, list(explaining.of_all(_LISTED)))[:_TRIES]:
