@@ -1,4 +1,4 @@
-from contextlib import suppress
+import signal
 from typing import Any
 
 import click
@@ -37,10 +37,11 @@ def serve(as_json: bool, **arguments: Any) -> None:
     import kgxai
 
     server = kgxai.Server(**arguments)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: server.stop())
     if as_json:
         print_json({"url": server.url, "teacher": server.teacher, "by": server.by})
     else:
         say(f"Serving {server.teacher}, explained by {server.by}, at {server.url}", bold=True)
         say(f"{server.url}/openapi.json describes the API. Ctrl-C stops it.")
-    with suppress(KeyboardInterrupt):
-        server.run()
+    server.run()

@@ -26,9 +26,8 @@ class Vocabulary:
 
     def row(self, id_: str) -> int:
         """Return the row of one ID; an unknown ID is an error that names the closest ones."""
-        row = int(self.find([str(id_)]))
-        if row >= 0:
-            return row
+        if str(id_) in self.ids:
+            return self.ids.get_loc(str(id_))
         named = self.ids[self.names == id_]
         if len(named):
             choices = " or ".join(map(repr, named[:3]))

@@ -1,11 +1,9 @@
 """The routes. IDs may hold any character, so they travel in the query or the body, not the path."""
 
 import asyncio
-from collections.abc import Callable
-from concurrent.futures import Executor
 from importlib.metadata import version
 from importlib.resources import files
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, FastAPI, Query, Response
 from fastapi.security import HTTPBearer
@@ -16,6 +14,7 @@ from kgxai.server.access import Access
 from kgxai.server.people import History, Person
 from kgxai.server.replies import reply, surround
 from kgxai.server.service import Health, Service, WordedRepair
+from kgxai.server.turns import Turns
 from kgxai.workflows.explain import Explanation, ReviewExplanation
 from kgxai.workflows.feedback.manage import list_feedback, undo_feedback
 from kgxai.workflows.feedback.store import Dislike, Scope
@@ -78,13 +77,13 @@ class Problem(BaseModel):
     error: str
 
 
-def create_app(service: Service, access: Access, worker: Executor) -> FastAPI:
+def create_app(service: Service, access: Access, turns: Turns) -> FastAPI:
     # FastAPI's own pages of docs would load scripts from another host.
     app = FastAPI(title="kgxai", version=version("kgxai"), docs_url=None, redoc_url=None)
     surround(app, access)
     # The guard checks the token. This only puts it into the schema.
     declared = [Depends(HTTPBearer(auto_error=False))] if access.has_token else []
-    app.include_router(_api(service, worker), dependencies=declared)
+    app.include_router(_api(service, turns), dependencies=declared)
     app.mount("/static", StaticFiles(packages=[("kgxai.server", "static")]))
     theme = (files("kgxai.workflows.display") / "theme.css").read_bytes()
     page = (files("kgxai.server") / "static" / "index.html").read_bytes()
@@ -93,16 +92,13 @@ def create_app(service: Service, access: Access, worker: Executor) -> FastAPI:
     return app
 
 
-def _api(service: Service, worker: Executor) -> APIRouter:
+def _api(service: Service, turns: Turns) -> APIRouter:
     api = APIRouter(
         prefix="/api",
         responses={"4XX": {"model": Problem}, "5XX": {"model": Problem}},
         generate_unique_id_function=lambda route: route.name,
     )
     dataset, workspace = service.models.dataset, service.models.workspace.path
-
-    async def work(call: Callable[..., Any], *arguments: Any) -> Any:
-        return await asyncio.wrap_future(worker.submit(call, *arguments))
 
     @api.get("/health", response_model=Health)
     def health() -> Response:
@@ -112,33 +108,33 @@ def _api(service: Service, worker: Executor) -> APIRouter:
     @api.get("/users", response_model=list[Person])
     async def users(asked: Annotated[Search, Query()]) -> Response:
         """Find users by a part of their ID or name."""
-        return reply(await work(service.people.find, asked.q, asked.limit))
+        return reply(await turns.take(service.people.find, asked.q, asked.limit))
 
     @api.get("/history", response_model=History)
     async def history(asked: Annotated[PastOf, Query()]) -> Response:
         """Give some of a user's training items."""
-        return reply(await work(service.people.history, asked.user, asked.limit))
+        return reply(await turns.take(service.people.history, asked.user, asked.limit))
 
     @api.get("/recommend", response_model=list[Recommendation])
     async def recommend(asked: Annotated[ListOf, Query()]) -> Response:
         """Give a user's list under their dislikes, as `kgxai recommend` does."""
         rows = service.explaining.recommending.rows
-        return reply(await work(lambda: list(rows(asked.user, asked.top))))
+        return reply(await turns.take(lambda: list(rows(asked.user, asked.top))))
 
     @api.get("/explain", response_model=list[Explanation | ReviewExplanation])
     async def explain(asked: Annotated[ReasonsFor, Query()]) -> Response:
         """Give the list, or one item, with reasons, as `kgxai explain` does."""
-        return reply(await work(lambda: service.explaining.of(**dict(asked))))
+        return reply(await turns.take(lambda: service.explaining.of(**dict(asked))))
 
     @api.get("/quotes", response_model=dict[str, Quote])
     async def quotes(asked: Annotated[QuotesOn, Query()]) -> Response:
         """Give a sentence of a training review for each of an item's aspects that has one."""
-        return reply(await work(service.quotes, asked.item, asked.aspect))
+        return reply(await turns.take(service.quotes, asked.item, asked.aspect))
 
     @api.post("/scrutinize", response_model=WordedRepair)
     async def scrutinize(asked: Unwanted) -> Response:
         """Show what a dislike would mask and move. Nothing is stored."""
-        return reply(await work(lambda: service.scrutinize(**dict(asked))))
+        return reply(await turns.take(lambda: service.scrutinize(**dict(asked))))
 
     @api.post(
         "/feedback",
@@ -148,7 +144,7 @@ def _api(service: Service, worker: Executor) -> APIRouter:
     )
     async def dislike(asked: Unwanted) -> Response:
         """Repair a dislike and store it. Any 2xx means that it is on disk."""
-        repair = await work(lambda: service.dislike(**dict(asked)))
+        repair = await turns.take(lambda: service.dislike(**dict(asked)))
         return reply(repair, 200 if repair.outcome == "already_disliked" else 201)
 
     @api.get("/feedback", response_model=list[Dislike])
@@ -156,7 +152,7 @@ def _api(service: Service, worker: Executor) -> APIRouter:
         """Give the stored dislikes of a user or of all, oldest first."""
         found = await asyncio.to_thread(list_feedback, asked.user, workspace=workspace)
         if not found and asked.user is not None:  # a dislike may outlive its user's place here
-            await work(user_row, dataset, asked.user)
+            await turns.take(user_row, dataset, asked.user)
         return reply(found)
 
     @api.delete("/feedback", response_model=list[Dislike])

@@ -10,6 +10,7 @@ from kgxai.core.progress import log
 from kgxai.errors import UsageError
 from kgxai.server.access import Access
 from kgxai.server.service import Service
+from kgxai.server.turns import Turns
 from kgxai.workflows.explain import Style
 from kgxai.workflows.models import Models, Teacher, WorkspacePath
 from kgxai.workflows.registry import DEFAULT_WORKSPACE
@@ -51,10 +52,9 @@ class Server:
         with ExitStack() as held:
             self._socket = held.enter_context(_listen(host, port))  # before minutes of training
             service = Service(Models(workspace, seed=seed, device=device), teacher, by, style)
-            # One thread does all the models' work: torch gives each caller a pool of its own.
-            worker = held.enter_context(ThreadPoolExecutor(1, "kgxai-models"))
-            app = create_app(service, access, worker)
-            self._held = held.pop_all()
+            self._turns = Turns()
+            app = create_app(service, access, self._turns)
+            held.pop_all()
         address, port = self._socket.getsockname()[:2]
         address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
         self.url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
@@ -73,12 +73,18 @@ class Server:
         self._server = uvicorn.Server(config)
 
     def run(self) -> None:
-        """Answer until Ctrl-C or `stop`, which give the requests under way five seconds."""
-        with self._held:
-            self._server.run([self._socket])
+        """Answer, with the models on this thread, until `stop` or an interrupt."""
+        with self._socket, ThreadPoolExecutor(1, "kgxai-http") as thread:
+            serving = thread.submit(self._server.run, [self._socket])
+            serving.add_done_callback(lambda _: self._turns.end())
+            try:
+                self._turns.work()
+            finally:
+                self.stop()
+        serving.result()
 
     def stop(self) -> None:
-        """Make `run`, in another thread, return."""
+        """Give the requests under way five seconds, and then make `run` return."""
         self._server.should_exit = True
 
 

@@ -17,7 +17,7 @@ def check_positive(**values: int | None) -> None:
 def user_row(dataset: Dataset, user: str) -> Tensor:
     """Return a user's row as a batch of one."""
     graph = dataset.graph
-    if graph.ids[USER].find([str(user)]) < 0 and any(
+    if str(user) not in graph.ids[USER].ids and any(
         (table[USER] == str(user)).any() for table in dataset.tables.values()
     ):
         raise NotFoundError(
