@@ -20,7 +20,6 @@ import torch
 from safetensors.torch import load_file, save
 
 import kgxai
-from benchmarks.generated import power_law_graph
 from benchmarks.measure import hardware, rates, report
 from benchmarks.parity import compare, kernel_results
 from benchmarks.pipeline import three_commands
@@ -33,6 +32,7 @@ from kgxai.teachers.cafe import CAFE, CAFESettings
 from kgxai.teachers.pgpr import PGPR, PGPRSettings
 from kgxai.teachers.profile import path_counts
 from kgxai.teachers.transe import TransE, TransESettings
+from kgxai.workflows.benchmark.generated import power_law_graph
 
 _CPU_THREADS = 2  # as for the other benchmarks
 PAIRINGS = {

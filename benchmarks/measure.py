@@ -1,39 +1,11 @@
-"""Timing, and the description of the machine that every benchmark prints."""
+"""How the benchmarks print a comparison."""
 
-import os
-import platform
 import statistics
-import time
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 
-import torch
+from kgxai.workflows.benchmark.timing import hardware, rates
 
-
-def hardware() -> str:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    cpu = names[0] if names else platform.processor()
-    threads = torch.get_num_threads()
-    return f"{cpu}, {os.cpu_count()} cores, {threads} threads, torch {torch.__version__}"
-
-
-def rates(jobs: Mapping[str, Callable[[], int]], repeats: int = 7) -> dict[str, list[float]]:
-    """Return each job's units a second in each round. A job returns how many units it made.
-
-    Jobs take turns, so that a noisy moment hits them alike. The first round, which compiles, is
-    not counted.
-    """
-    found: dict[str, list[float]] = {name: [] for name in jobs}
-    for _ in range(repeats + 1):
-        for name, job in jobs.items():
-            began = time.perf_counter()
-            units = job()
-            if torch.cuda.is_initialized():
-                torch.cuda.synchronize()
-            found[name].append(units / (time.perf_counter() - began))
-    return {name: values[1:] for name, values in found.items()}
+__all__ = ["hardware", "rates", "report"]
 
 
 def report(title: str, unit: str, measured: Mapping[str, list[float]]) -> None:

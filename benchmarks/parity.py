@@ -9,10 +9,10 @@ from unittest.mock import patch
 import torch
 from torch import Tensor
 
-from benchmarks.generated import power_law_graph
 from kgxai.graphs import Graph, enumerate_paths, kernels, paths_from, random_walks, sample_paths
 from kgxai.graphs.beam import Actions, ActionSpace, Frontier, Pruning, action_dots, beam_search
 from kgxai.graphs.layout import Layout
+from kgxai.workflows.benchmark.generated import power_law_graph
 
 
 def kernel_results(graph: Graph, queries: int, limit: int) -> dict[str, Tensor]:

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from benchmarks.generated import power_law_graph
 from benchmarks.parity import kernel_results
 from kgxai.graphs import kernels
+from kgxai.workflows.benchmark.generated import power_law_graph
 
 triton = pytest.importorskip("triton")
 

@@ -1,0 +1,1 @@
+"""`kgxai benchmark`: how fast the searches and the models run on this machine."""
