@@ -16,7 +16,8 @@ class Turns:
         self._waiting: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
 
     async def take(self, call: Callable[..., Any], *arguments: Any) -> Any:
-        self._waiting.put((answer := Future(), lambda: call(*arguments)))
+        answer: Future[Any] = Future()
+        self._waiting.put((answer, lambda: call(*arguments)))
         return await asyncio.wrap_future(answer)
 
     def work(self) -> None:
