@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from kgxai.graphs import Graph
+from kgxai.graphs.kernels.cpu.lstm import Reader, read_paths
 
 _FEW_PATHS = 2**16
 
@@ -39,11 +40,30 @@ class PathLSTM(nn.Module):
 
         Paths are [paths, hops + 1] nodes and [paths, hops] relations, padded with -1.
         """
+        if nodes.device.type == "cpu" and not torch.is_grad_enabled():
+            return self.fused(nodes, relations)
         # On a GPU, finding the shared steps of a small batch costs more than repeating them.
         few = nodes.device.type == "cuda" and len(nodes) <= _FEW_PATHS
         steps = self.padded(nodes, relations) if few else self.shared(nodes, relations)
         hops = (relations >= 0).sum(1)
         return steps.gather(0, torch.stack([hops, hops - 1]))
+
+    def fused(self, nodes: Tensor, relations: Tensor) -> Tensor:
+        """The same in one kernel, for the CPU and without gradients."""
+        inputs, state, *biases = self.lstm.parameters()
+        sizes = [table.embedding_dim for table in (self.entities, self.types, self.relations)]
+        entity, kind, relation = inputs.T.split(sizes)
+        inner, inner_bias, outer, outer_bias = self.head.parameters()
+        reader = Reader(
+            self.entities.weight,
+            self.node_types,
+            from_entity=entity,
+            from_type=self.types.weight @ kind + sum(biases),
+            from_relation=self.relations.weight @ relation,
+            from_state=state.T,
+            head=torch.cat([inner.T, inner_bias[None], outer]),
+        )
+        return read_paths(reader, nodes, relations) + outer_bias
 
     def padded(self, nodes: Tensor, relations: Tensor) -> Tensor:
         """Return [hops + 1, paths] scores after each step, without waiting for the device."""
@@ -63,11 +83,14 @@ class PathLSTM(nn.Module):
         tokens = nodes.long() * (self.end + 1) + ahead.masked_fill(ahead < 0, self.end)
         rows = torch.arange(len(nodes), device=nodes.device)  # the paths that have not ended
         prefix = torch.zeros_like(rows)  # for each, the row of its state
+        # One lookup for all steps, as each has a gradient as large as the whole table.
+        found = [column[column >= 0].unique(return_inverse=True) for column in tokens.T]
+        every = torch.cat([distinct for distinct, _ in found])
+        inputs = self.inputs(every // (self.end + 1), every % (self.end + 1))
+        steps = zip(inputs.split([len(distinct) for distinct, _ in found]), found, strict=True)
         hidden = cell = self.entities.weight.new_zeros((1, self.lstm.hidden_size))
         scores, weights = [], dict(self.lstm.named_parameters())
-        for step in range(nodes.shape[1]):
-            distinct, token = tokens[rows, step].unique(return_inverse=True)
-            seen = self.inputs(distinct // (self.end + 1), distinct % (self.end + 1))
+        for step, (seen, (_, token)) in enumerate(steps):
             from_input = linear(seen, weights["weight_ih_l0"], weights["bias_ih_l0"])
             from_state = linear(hidden, weights["weight_hh_l0"], weights["bias_hh_l0"])
             if step < relations.shape[1]:

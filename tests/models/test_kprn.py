@@ -78,6 +78,32 @@ def test_either_way_of_reading_equals_an_lstm_over_each_path(way, monkeypatch):
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("dim", "hidden", "scale"), [(32, 32, 1), (6, 5, 1), (50, 70, 1), (8, 8, 60)]
+)
+def test_the_kernel_equals_the_padded_lstm_in_any_order_and_on_any_threads(
+    dim, hidden, scale, threads
+):
+    """There are more prefixes than the kernel remembers. A large `scale` saturates the gates."""
+    graph = random_graph(3, users=30, items=40)
+    paths = sample_paths(graph, *all_pairs(graph), 20)
+    order = torch.randperm(len(paths), generator=torch.Generator().manual_seed(0))
+    with seeded(0, graph.device), torch.no_grad():
+        network = PathLSTM(graph, dim, hidden)
+        network.lstm.weight_ih_l0 *= scale
+        hops = (paths.relations >= 0).sum(1)
+        plain = network.padded(paths.nodes, paths.relations).gather(
+            0, torch.stack([hops, hops - 1])
+        )
+        threads(1)
+        fast = network(paths.nodes, paths.relations)
+        threads(3)
+        shuffled = network(paths.nodes[order], paths.relations[order])
+    assert len(paths.nodes[:, :3].unique(dim=0)) > 1000
+    torch.testing.assert_close(fast, plain)
+    assert torch.equal(shuffled, fast[:, order])
+
+
 def test_the_pooled_score_estimates_the_sum_over_all_paths_whatever_the_cap():
     graph = random_graph(3, users=12, items=15)
     with seeded(0, graph.device):
