@@ -60,31 +60,40 @@ class TransE(nn.Module):
 
         def losses() -> Iterator[Tensor]:
             for batch in torch.randperm(len(owners), device=facts.device).split(size):
-                loss = self._interaction_loss(owners[batch], items[batch])
-                if len(facts) and self.settings.fact_weight:
-                    loss = loss + self.settings.fact_weight * self._fact_loss(*facts.draw(size))
-                yield loss
+                yield self._loss(owners[batch], items[batch], facts, size)
 
         return train_loop(
             "transe", self, self.settings, losses, lambda: validate(self), "validation nDCG"
         )
 
-    def _interaction_loss(self, users: Tensor, items: Tensor) -> Tensor:
-        graph = self.graph
-        rivals = torch.randperm(graph.num_items, device=graph.device)[: self.settings.negatives]
-        rows = torch.cat([users, torch.cat([items, rivals]) + graph.start[ITEM]])
-        user, item, rival = embedding(rows, self.nodes).split([len(users), len(items), len(rivals)])
+    def _loss(self, users: Tensor, items: Tensor, facts: "_Facts", size: int) -> Tensor:
+        graph, settings = self.graph, self.settings
+        rivals = torch.randperm(graph.num_items, device=graph.device)[: settings.negatives]
+        rows = [users, items + graph.start[ITEM], rivals + graph.start[ITEM]]
+        if len(facts) and settings.fact_weight:
+            heads, relations, tails = facts.draw(size)
+            rows += [heads, tails[:, 0], tails[:, 1:].flatten()]
+        # One lookup, as each has a gradient as large as the whole table.
+        user, item, rival, *ends = embedding(torch.cat(rows), self.nodes).split(
+            list(map(len, rows))
+        )
         loss = sampled_softmax(user + self.relations[0], item, rival, items[:, None] == rivals)
-        return loss + self.settings.l2 * (user.square() + item.square()).sum(1).mean()
+        loss = loss + settings.l2 * (user.square() + item.square()).sum(1).mean()
+        return (
+            loss + settings.fact_weight * self._fact_loss(relations, tails, *ends) if ends else loss
+        )
 
-    def _fact_loss(self, heads: Tensor, relations: Tensor, tails: Tensor) -> Tensor:
+    def _fact_loss(self, relations: Tensor, tails: Tensor, *vectors: Tensor) -> Tensor:
         """`tails` is [facts, 1 + negatives], the true one first."""
-        vectors = embedding(torch.cat([heads[:, None], tails], 1), self.nodes)
-        query = vectors[:, 0] + embedding(relations // 2, self.relations)
-        biases = embedding(self.graph.csr.row_base[relations ^ 1, None] + tails, self.biases)
-        logits = (vectors[:, 1:] * query[:, None]).sum(2) + biases[..., 0]
-        loss = -(logsigmoid(logits[:, 0]) + logsigmoid(-logits[:, 1:]).sum(1)).mean()
-        return loss + self.settings.l2 * vectors[:, :2].square().sum((1, 2)).mean()
+        head, true, false = vectors
+        query = head + embedding(relations // 2, self.relations)
+        biases = embedding(self.graph.csr.row_base[relations ^ 1, None] + tails, self.biases)[
+            ..., 0
+        ]
+        right = (true * query).sum(1) + biases[:, 0]
+        wrong = (false.view(len(head), -1, head.shape[1]) * query[:, None]).sum(2) + biases[:, 1:]
+        loss = -(logsigmoid(right) + logsigmoid(-wrong).sum(1)).mean()
+        return loss + self.settings.l2 * (head.square() + true.square()).sum(1).mean()
 
 
 def affinity(graph: Graph, nodes: Tensor, relations: Tensor, users: Tensor) -> Tensor:
