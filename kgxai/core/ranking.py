@@ -1,6 +1,8 @@
 """The one ranking: by falling score, then by rising item ID, without the items a user has seen."""
 
 from collections.abc import Iterator
+from importlib import import_module
+from types import ModuleType
 
 import torch
 from torch import Tensor
@@ -14,6 +16,7 @@ from kgxai.graphs.ordering import top_columns
 
 # Scores held at once: 16 MB on the CPU.
 _CELLS = {"cpu": 2**22, "cuda": 2**27}
+_MANY_CELLS, _MOST_INSERTED = 2**20, 128
 LOWEST = torch.finfo(torch.float32).min
 
 
@@ -41,7 +44,7 @@ def scores_of(model: Recommender, graph: Graph, users: Tensor) -> Tensor:
             f"the model gave scores of shape {tuple(scores.shape)}; "
             f"`score` must return [users, items], here {(len(users), graph.num_items)}"
         )
-    if scores.isnan().any():
+    if scores.numel() and scores.amax().isnan():
         raise UsageError(
             "the model gave NaN scores; train it again with settings nearer the defaults"
         )
@@ -57,7 +60,10 @@ def top_items(scores: Tensor, seen: Tensor, k: int) -> Tensor:
     >>> top_items(scores, seen, 3).tolist()
     [[0, 2, -1]]
     """
-    top = top_columns(scores.masked_fill(seen, -torch.inf), min(k, scores.shape[1]))
+    k = min(k, scores.shape[1])
+    if 0 < k <= _MOST_INSERTED and (fast := _kernels(scores, seen)):
+        return fast.best_open(scores, seen, k, LOWEST)
+    top = top_columns(scores.masked_fill(seen, -torch.inf), k)
     return top.masked_fill(seen.gather(1, top) | (scores.gather(1, top) <= LOWEST), -1)
 
 
@@ -66,15 +72,27 @@ def ranks_of(scores: Tensor, seen: Tensor, items: Tensor, own: Tensor | None = N
 
     Given `own`, each is placed as if it alone had that score instead.
     """
-    columns = torch.arange(scores.shape[1], device=scores.device)
-    open_scores, items = scores.masked_fill(seen, -torch.inf), items.clamp(min=0)
+    items = items.clamp(min=0)
     own = scores.gather(1, items) if own is None else own
+    if own.dtype == scores.dtype and (fast := _kernels(scores, seen)):
+        return fast.count_ahead(scores, seen, items, own) + 1
+    columns = torch.arange(scores.shape[1], device=scores.device)
+    open_scores = scores.masked_fill(seen, -torch.inf)
     ranks = torch.empty_like(items)
     for place in range(items.shape[1]):
         item, score = items[:, place, None], own[:, place, None]
         ahead = torch.where(columns < item, open_scores >= score, open_scores > score)
         ranks[:, place] = ahead.scatter_(1, item, False).sum(1) + 1
     return ranks
+
+
+def _kernels(scores: Tensor, seen: Tensor) -> ModuleType | None:
+    """Return Numba's ranking, unless the table is too small to repay loading it."""
+    fit = (
+        scores.device.type == "cpu" and scores.dtype == torch.float32 and seen.shape == scores.shape
+    )
+    large = scores.numel() >= _MANY_CELLS
+    return import_module("kgxai.graphs.kernels.cpu.ranks") if fit and large else None
 
 
 def sample_users(users: Tensor, most: int | None, seed: int = 0) -> Tensor:
