@@ -1,3 +1,4 @@
+import os
 from typing import Any
 
 import click
@@ -29,16 +30,19 @@ from kgxai.workflows.registry import DISTILLED
 @options.device
 @options.workspace
 @options.as_json
-def distill(as_json: bool, **arguments: Any) -> None:
+@click.pass_obj
+def distill(launch: dict[str, Any] | None, as_json: bool, **arguments: Any) -> None:
     """Teach a readable student to rank like a teacher.
 
     A file of scores has the columns user, item, and score or rank. A built-in teacher is trained
     first if it is missing. --set epochs=5 changes the student's setting, and --set pgpr.epochs=5
-    the teacher's.
+    the teacher's. Under `torchrun -m kgxai distill`, the ranks share the student's training.
     """
     import kgxai
 
-    result = kgxai.distill(**arguments)
+    result = kgxai.distill(**arguments, **launch or {})
+    if launch and os.environ["RANK"] != "0":
+        return
     if as_json:
         print_json(result)
         return

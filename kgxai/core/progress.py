@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 from rich.console import Console
@@ -9,7 +11,20 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 T = TypeVar("T")
 
+_MUTED = ContextVar("muted", default=False)
+
 log = logging.getLogger("kgxai")
+log.addFilter(lambda record: not _MUTED.get())
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Show no line and no bar inside the block."""
+    token = _MUTED.set(True)
+    try:
+        yield
+    finally:
+        _MUTED.reset(token)
 
 
 def progress_bar() -> Progress:
@@ -22,7 +37,7 @@ def progress_bar() -> Progress:
         console=console,
         transient=True,
         redirect_stdout=False,
-        disable=not (console.is_terminal or console.is_jupyter),
+        disable=_MUTED.get() or not (console.is_terminal or console.is_jupyter),
     )
 
 

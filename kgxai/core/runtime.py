@@ -4,7 +4,7 @@ import ctypes
 import os
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
@@ -41,10 +41,15 @@ def draw_seed() -> int:
     return int(torch.randint(2**31, ()))
 
 
+def forked_random(device: torch.device) -> AbstractContextManager[None]:
+    """Put torch's random state back after the block."""
+    return torch.random.fork_rng([device] if device.type == "cuda" else [])
+
+
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Make torch repeatable inside the block, and leave the caller's random state as it was."""
-    with torch.random.fork_rng([device] if device.type == "cuda" else []), fixed_order(device):
+    with forked_random(device), fixed_order(device):
         torch.manual_seed(seed)
         yield
 

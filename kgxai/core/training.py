@@ -9,6 +9,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from kgxai.core.distributed import sharers
 from kgxai.core.progress import log, progress_bar
 from kgxai.core.settings import Settings
 from kgxai.errors import UsageError
@@ -32,7 +33,8 @@ class TrainingSettings(EpochSettings):
 class Training:
     """What happened in training. `best` is None where there was nothing to validate on.
 
-    `queries` counts the masked queries that the teacher answered, over all users.
+    `queries` counts the masked queries that the teacher answered, over all users. `ranks` is
+    how many processes shared the steps, which changes how the gradients are rounded.
     """
 
     metric: str
@@ -41,6 +43,7 @@ class Training:
     epochs: int
     seconds: float
     queries: int = 0
+    ranks: int = 1
 
 
 def take_step(name: str, optimiser: torch.optim.Optimizer, clip: float = _CLIP) -> None:
@@ -64,10 +67,11 @@ def train_loop(
     optimiser = torch.optim.AdamW(
         model.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
     )
+    backward = ranks.backward_for(model) if (ranks := sharers()) else lambda loss: loss.backward()
 
     def epoch() -> None:
         for loss in losses():
-            loss.backward()
+            backward(loss)
             take_step(name, optimiser)
 
     return run_epochs(name, model, settings, epoch, validate, metric)
@@ -95,6 +99,8 @@ def run_epochs(
             model.eval()
             with torch.no_grad():
                 score = validate()
+            if ranks := sharers():  # rounding must not let one stop before the others
+                score = ranks.hear(score)
             log.debug("%s epoch %d: %s %.4f", name, epoch, metric, score)
             bar.update(task, advance=1, description=f"training {name}, {metric} {score:.4f}")
             if math.isnan(best) or score > best:

@@ -19,6 +19,7 @@ from torch.nn.functional import embedding, normalize
 
 from kgxai.core.aspects import open_aspects
 from kgxai.core.dataset import HeldOut
+from kgxai.core.distributed import shared
 from kgxai.core.protocols import Recommender
 from kgxai.core.reasons import AspectReasons
 from kgxai.core.settings import Width
@@ -90,6 +91,8 @@ class _Side(nn.Module):
 
 
 class Anchored(nn.Module):
+    shares_steps = True
+
     def __init__(self, graph: Graph, settings: AnchoredSettings) -> None:
         super().__init__()
         self.graph, self.settings = graph, settings
@@ -143,10 +146,13 @@ class Anchored(nn.Module):
 
     def _fitted(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
         """Return the networks' [users, aspects] and [items, aspects], without the reference."""
-        care, quality = (
-            side.fit(side.anchors(rows[None], self._every)[0])
-            for side, rows in ((self.users, users), (self.items, items))
-        )
+
+        def fit(side: _Side, rows: Tensor) -> Tensor:
+            return shared(
+                lambda part: side.fit(side.anchors(rows[None, part], self._every)[0]), len(rows)
+            )
+
+        care, quality = fit(self.users, users), fit(self.items, items)
         return normalize((care + self.importance).exp()), quality.exp()
 
     def _penalty(self) -> Tensor:

@@ -1,15 +1,40 @@
 """A teacher's scores as a distribution over each user's unseen items, for a student to fit."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
 from kgxai.core.dataset import in_history
+from kgxai.core.distributed import shared
 from kgxai.core.protocols import Recommender
 from kgxai.core.ranking import LOWEST, sample_users, scores_of, top_items, user_batches
 from kgxai.graphs import Graph
 
 _HELD_OUT_USERS, _HELD_OUT_SHARE, _HELD_OUT_TOP = 1000, 0.5, 20
 _SAMPLED_USERS, _SAMPLED_CELLS = 2048, 2**24
+
+
+def ask(
+    graph: Graph,
+    teacher: Recommender,
+    keep: Callable[[Tensor, Tensor, Tensor], list[Tensor]],
+    users: Tensor | None = None,
+) -> tuple[Tensor, ...]:
+    """Return the tables that `keep` makes of (users, scores, seen items), with a row for each user.
+
+    All users are asked about unless some are given. Ranks share them.
+    """
+    asked = torch.arange(graph.num_users) if users is None else users
+
+    def tables(rows: slice) -> tuple[Tensor, ...]:
+        kept = [
+            keep(batch, scores_of(teacher, graph, batch), in_history(graph, batch))
+            for batch in user_batches(graph, asked[rows], "asking the teacher")
+        ]
+        return tuple(map(torch.cat, zip(*kept, strict=True)))
+
+    return shared(tables, len(asked))
 
 
 def filled(scores: Tensor, seen: Tensor) -> Tensor:
@@ -45,11 +70,7 @@ def sampled_scores(graph: Graph, teacher: Recommender) -> tuple[Tensor, Tensor]:
     """Return as many users as fit in bounded memory, and their z for every item."""
     most = min(_SAMPLED_USERS, max(2, _SAMPLED_CELLS // graph.num_items))
     users = sample_users(torch.arange(graph.num_users, device=graph.device), most)
-    rows = [
-        standardised(scores_of(teacher, graph, batch), in_history(graph, batch)).float()
-        for batch in user_batches(graph, users, "asking the teacher")
-    ]
-    return users, torch.cat(rows)
+    return users, ask(graph, teacher, lambda _, *answer: [standardised(*answer).float()], users)[0]
 
 
 def teacher_distribution(scores: Tensor, seen: Tensor, temperature: float) -> Tensor:
@@ -73,16 +94,16 @@ class Answers:
 
     def __init__(self, graph: Graph, teacher: Recommender, temperature: float, kept: int) -> None:
         self._graph = graph
-        everyone, lists, shares = torch.arange(graph.num_users, device=graph.device), [], []
-        for users in user_batches(graph, everyone, "asking the teacher"):
-            scores, seen = scores_of(teacher, graph, users), in_history(graph, users)
+
+        def keep(users: Tensor, scores: Tensor, seen: Tensor) -> list[Tensor]:
             best = top_items(scores, seen, kept)
             share = teacher_distribution(scores, seen, temperature).gather(1, best.clamp(min=0))
-            lists.append(best.int())
-            shares.append(share * (best >= 0))
-        self._items, self._shares = torch.cat(lists), torch.cat(shares)
+            return [best.int(), share * (best >= 0)]
+
+        self._items, self._shares = ask(graph, teacher, keep)
 
         # For some users one top answer is kept from training, to tell when to stop.
+        everyone = torch.arange(graph.num_users, device=graph.device)
         users = sample_users(everyone, min(_HELD_OUT_USERS, int(_HELD_OUT_SHARE * len(everyone))))
         places = torch.randint(min(_HELD_OUT_TOP, self._items.shape[1]), (len(users),))
         self._held = torch.full_like(everyone, -1)

@@ -20,6 +20,7 @@ from torch.nn.functional import embedding
 
 from kgxai.core.aspects import attention, open_aspects, quality
 from kgxai.core.dataset import HeldOut, in_history
+from kgxai.core.distributed import shared
 from kgxai.core.protocols import Recommender
 from kgxai.core.ranking import ranks_of, sample_users, user_batches
 from kgxai.core.reasons import AspectReasons
@@ -52,6 +53,7 @@ class AspectWalk(nn.Module):
     """A subclass says which aspects each user and item are linked to."""
 
     name: str
+    shares_steps = True
 
     def __init__(self, graph: Graph, settings: WalkSettings) -> None:
         super().__init__()
@@ -110,26 +112,34 @@ class AspectWalk(nn.Module):
 
     def _imitation(self, answers: Answers, users: Tensor) -> Tensor:
         """The cross-entropy to the teacher's softmax over each user's unseen items."""
-        wanted, counted = answers.of(users)
-        found = self.walk(users) * counted
-        return cross_entropy(wanted, found / found.sum(1, True).clamp(min=1e-12)).mean()
+
+        def errors(rows: slice) -> Tensor:
+            wanted, counted = answers.of(users[rows])
+            found = self.walk(users[rows]) * counted
+            return cross_entropy(wanted, found / found.sum(1, True).clamp(min=1e-12))
+
+        return shared(errors, len(users)).mean()
 
     def fit_vanilla(self, valid: HeldOut) -> Training:
         """Learn to put each training item above a few unseen ones, with no teacher."""
         graph, giveaways = self.graph, own_review_aspects(self.graph)
+
+        def errors(users: Tensor, owner: Tensor, items: Tensor) -> Tensor:
+            usable = open_aspects(graph, giveaways.blocked(users[owner], items[:, 0].contiguous()))
+            starts = self.first_hop(users).index_select(0, owner) * usable
+            ends = self.second_hop().index_select(0, items.flatten()).view(*items.shape, -1)
+            logits = ((ends @ starts[..., None])[..., 0] + 1e-8).log() / self.settings.temperature
+            known = in_history(graph, users)[owner[:, None], items]
+            known[:, 0] = False
+            return group_loss(logits.masked_fill(known, -torch.inf))
 
         def loss(users: Tensor) -> Tensor:
             owner, owned = graph.history(users)
             shape = len(owned), self.settings.negatives
             rivals = torch.randint(graph.num_items, shape, device=graph.device)
             items = torch.cat([owned[:, None], rivals], 1)
-            usable = open_aspects(graph, giveaways.blocked(users[owner], owned))
-            starts = self.first_hop(users).index_select(0, owner) * usable
-            ends = self.second_hop().index_select(0, items.flatten()).view(*items.shape, -1)
-            logits = ((ends @ starts[..., None])[..., 0] + 1e-8).log() / self.settings.temperature
-            known = in_history(graph, users)[owner[:, None], items]
-            known[:, 0] = False
-            return group_loss(logits.masked_fill(known, -torch.inf)).sum() / max(1, len(owned))
+            each = shared(lambda pairs: errors(users, owner[pairs], items[pairs]), len(owned))
+            return each.sum() / max(1, len(owned))
 
         users, items = valid.of(torch.arange(graph.num_users, device=graph.device))
         rows = sample_users(torch.arange(len(users), device=graph.device), _VALIDATION_PAIRS)
@@ -145,12 +155,15 @@ class AspectWalk(nn.Module):
         def losses() -> Iterator[Tensor]:
             return map(loss, torch.randperm(graph.num_users).to(graph.device).split(size))
 
-        def validate() -> float:
-            gains = [users.new_empty(0)]
-            for rows in user_batches(graph, torch.arange(len(users))):
+        def gains(pairs: slice) -> Tensor:
+            found = [torch.empty(0, device=graph.device)]
+            for rows in user_batches(graph, torch.arange(len(users))[pairs]):
                 scores, seen = self.walk(users[rows]), in_history(graph, users[rows])
-                gains.append(1 / (ranks_of(scores, seen, items[rows, None])[:, 0] + 1.0).log2())
-            return torch.cat(gains).double().mean().item()
+                found.append(1 / (ranks_of(scores, seen, items[rows, None])[:, 0] + 1.0).log2())
+            return torch.cat(found)
+
+        def validate() -> float:
+            return shared(gains, len(users)).double().mean().item()
 
         return train_loop(name, self, self.settings, losses, validate, "validation DCG")
 

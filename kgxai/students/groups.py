@@ -5,11 +5,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from kgxai.core.dataset import HeldOut, in_history
+from kgxai.core.dataset import HeldOut
 from kgxai.core.protocols import Recommender
-from kgxai.core.ranking import sample_users, scores_of, top_items, user_batches
+from kgxai.core.ranking import sample_users, top_items
 from kgxai.core.runtime import draw_seed
 from kgxai.graphs import ASPECT, INTERACT, ITEM, USER, Graph, Mask, count_paths, random_walks
+from kgxai.students.answers import ask
 
 _GROUPS_PER_USER = 4
 _HELD_OUT_GROUPS, _HELD_OUT_SHARE = 2000, 0.1
@@ -26,11 +27,9 @@ class TeacherGroups:
 
     def __init__(self, graph: Graph, teacher: Recommender, top: int, negatives: int) -> None:
         self._graph, self._negatives = graph, negatives
-        lists = [
-            top_items(scores_of(teacher, graph, users), in_history(graph, users), top)
-            for users in user_batches(graph, torch.arange(graph.num_users), "asking the teacher")
-        ]
-        self.preferred = torch.cat(lists)
+        (self.preferred,) = ask(
+            graph, teacher, lambda _, scores, seen: [top_items(scores, seen, top)]
+        )
         # Some of the teacher's answers are kept from training, to tell when to stop.
         held = (torch.rand(self.preferred.shape) < _HELD_OUT_SHARE).to(graph.device)
         weights = (self.preferred >= 0) / torch.arange(1, top + 1, device=graph.device)

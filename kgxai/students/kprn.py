@@ -19,6 +19,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from kgxai.core.dataset import HeldOut
+from kgxai.core.distributed import shared
 from kgxai.core.protocols import Recommender
 from kgxai.core.reasons import PathReasons
 from kgxai.core.runtime import draw_seed
@@ -58,6 +59,7 @@ class KPRNSettings(TrainingSettings):
 
 
 class KPRN(nn.Module):
+    shares_steps = True
     preferred: Tensor
     usage: Tensor
 
@@ -168,8 +170,13 @@ class KPRN(nn.Module):
     def _log_likelihood(self, groups: Groups, seed: int) -> Tensor:
         """Return the log-softmax of the positive in each group where it has a path."""
         group, place = (groups.items >= 0).nonzero(as_tuple=True)
-        blocked = None if groups.blocked is None else groups.blocked[group]
-        scores = self.pair_scores(groups.users[group], groups.items[group, place], seed, blocked)
+        users, items = groups.users[group], groups.items[group, place]
+
+        def scored(pairs: slice) -> Tensor:
+            blocked = None if groups.blocked is None else groups.blocked[group[pairs]]
+            return self.pair_scores(users[pairs], items[pairs], seed, blocked).T
+
+        scores = shared(scored, len(group)).T
         table = scores.new_full((len(scores), *groups.items.shape), -torch.inf)
         table = table.masked_scatter(groups.items >= 0, scores).flatten(0, 1)
         return table[table[:, 0].isfinite()].log_softmax(1)[:, 0]

@@ -5,11 +5,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from kgxai.core.dataset import in_history
+from kgxai.core.distributed import sharers
 from kgxai.core.protocols import Recommender
-from kgxai.core.ranking import scores_of, user_batches
 from kgxai.graphs import Graph
-from kgxai.students.answers import sampled_scores, standardised
+from kgxai.students.answers import ask, sampled_scores, standardised
 
 
 class Residual(nn.Module):
@@ -42,12 +41,15 @@ class Residual(nn.Module):
         self.bias.copy_(left.nanmean(0).nan_to_num())
         rank = min(self.items.shape[1], *left.shape)
         self.items[:, :rank] = torch.svd_lowrank((left - self.bias).nan_to_num(), rank, 4)[2]
+        if ranks := sharers():  # a singular vector's sign may differ from one machine to another
+            ranks.copy_first(self.items)
+
+        def vectors(users: Tensor, scores: Tensor, seen: Tensor) -> list[Tensor]:
+            left = standardised(scores, seen).float() - self(users, explained(users))
+            return [left.nan_to_num() @ self.items]
 
         self.users.zero_()
-        for users in user_batches(graph, torch.arange(graph.num_users), "asking the teacher"):
-            wanted = standardised(scores_of(teacher, graph, users), in_history(graph, users))
-            left = wanted.float() - self(users, explained(users))
-            self.users[users] = left.nan_to_num() @ self.items
+        self.users.copy_(ask(graph, teacher, vectors)[0])
 
 
 def _even(scores: Tensor) -> Tensor:

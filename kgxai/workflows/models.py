@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from importlib.metadata import version
 from typing import Any
 
+from kgxai.core.distributed import Ranks, sharing
 from kgxai.core.progress import log
 from kgxai.core.protocols import Explainer, Maskable, Recommender, ScoresOnly
 from kgxai.core.queries import ProbeSettings, Queries
@@ -39,7 +40,7 @@ from kgxai.workflows.registry import (
 )
 from kgxai.workflows.text.inputs import TextInputs
 from kgxai.workflows.wording import Wording
-from kgxai.workflows.workspace import Workspace
+from kgxai.workflows.workspace import HelpersWorkspace, Workspace
 
 WorkspacePath = str | os.PathLike[str]
 # A built-in teacher's name, a file or DataFrame of scores, "module:factory", or a model object.
@@ -82,7 +83,10 @@ def _slot(name: str, teacher: str | None, kind: Kind | None = None) -> _Slot:
 
 
 class Models:
-    """An open workspace: its dataset on a device, and its models by name."""
+    """An open workspace: its dataset on a device, and its models by name.
+
+    Given `ranks`, rank 0 alone decides and stores, and calls on the others to `assist` it.
+    """
 
     def __init__(
         self,
@@ -90,9 +94,11 @@ class Models:
         *,
         seed: int = 0,
         device: str = "auto",
+        ranks: Ranks | None = None,
     ) -> None:
         self.seed, self.device = check_seed(seed), pick_device(device)
-        self.workspace = Workspace(workspace)
+        self._ranks = ranks
+        self.workspace = (HelpersWorkspace if ranks and ranks.rank else Workspace)(workspace)
         self.dataset = self.workspace.load_dataset().to(self.device)
         self.graph = self.dataset.graph
         self.text = TextInputs(self.workspace, self.dataset)
@@ -224,6 +230,16 @@ class Models:
         parents = {need: self.obtain(need, teacher) for need in slot.needs}
         return self._train(slot, settings, self.seed, parents)
 
+    def assist(
+        self, call: Mapping[str, Any], teacher: Teacher, columns: Mapping[str, str] | None
+    ) -> None:
+        """Take a share in the training that rank 0 has called for."""
+        name = call["train"]
+        slot = _slot(name, None if name.endswith(VANILLA) else self.adopt(teacher, columns))
+        parents = {need: self.obtain(need) for need in slot.needs}
+        settings = entry_of(name).settings_class.parse(call["settings"], name)
+        self._train(slot, settings, call["seed"], parents)
+
     def store(self, ready: Ready) -> None:
         assert ready.record is not None, "only trained models are stored"
         self.workspace.store_model(ready.record, ready.model.state_dict())
@@ -246,7 +262,8 @@ class Models:
     ) -> Ready:
         marks = self._marks(slot.name, parents, settings)
         log.info("Training %s%s.", slot.name, f" from {slot.teacher}" if slot.teacher else "")
-        with seeded(seed, self.device):
+        ranks = self._call_ranks(slot, settings, seed, marks)
+        with seeded(seed, self.device), sharing(ranks):
             model = self._create(slot, settings, parents)
             training: Training
             if slot.teacher is not None:
@@ -265,9 +282,29 @@ class Models:
             seed=seed,
             device=self.device.type,
             version=version("kgxai"),
-            training=training,
+            training=replace(training, ranks=ranks.size) if ranks else training,
         ).signed(model.state_dict())
+        if ranks and len(set(ranks.exchange(record.fingerprint))) == 1:
+            log.info("The %d ranks ended with equal weights.", ranks.size)
+        elif ranks:
+            log.warning("The ranks' machines round differently; rank 0's weights are kept.")
         return Ready(model.eval(), record, reused=False)
+
+    def _call_ranks(
+        self, slot: _Slot, settings: Settings, seed: int, marks: Mapping[str, str]
+    ) -> Ranks | None:
+        """Return the ranks if they can share this model's training, once all are ready for it."""
+        if (ranks := self._ranks) is None:
+            return None
+        if not getattr(entry_of(slot.name).model_class(slot.kind), "shares_steps", False):
+            log.info("Ranks cannot share %s, so rank 0 trains it and the others wait.", slot.name)
+            return None
+        if ranks.rank == 0:
+            values = settings.model_dump(mode="json")
+            ranks.hear({"train": slot.name, "settings": values, "seed": seed})
+        ranks.agree({"teacher": ", ".join(f"{name} ({mark})" for name, mark in marks.items())})
+        log.info("%d ranks share each step.", ranks.size)
+        return ranks
 
     def _distill(self, student: Any, settings: Settings, teacher: Recommender) -> Training:
         if not isinstance(settings, ProbeSettings):

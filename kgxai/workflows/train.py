@@ -1,9 +1,12 @@
 """`kgxai train` and `kgxai distill`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
 from typing import Any
 
+from kgxai.core.distributed import joined
 from kgxai.core.settings import Settings
 from kgxai.core.training import Training
 from kgxai.errors import UsageError, unknown
@@ -66,6 +69,7 @@ def distill(
     settings: Mapping[str, object] | None = None,
     seed: int | None = None,
     device: str = "auto",
+    distributed: bool = False,
 ) -> Trained:
     """Train a student on a teacher's answers, and make the two the workspace's default pair.
 
@@ -75,9 +79,43 @@ def distill(
 
     The teacher is a built-in one's name, a file or DataFrame of scores (whose own column names
     `columns` may give), "module:factory", or a model object.
+
+    With `distributed`, every rank that torchrun started must make this call. They share the
+    student's steps, rank 0 stores it, and all get the result. Without it, ranks are ignored.
     """
-    given, (teacher, default) = teacher, default_names(None, teacher_name(teacher), None)
-    name = student = check_name("student", student or default)
+    with joined(device) if distributed else nullcontext() as ranks:
+        given, (teacher, default) = teacher, default_names(None, teacher_name(teacher), None)
+        name, settings = _student(student or default, vanilla, probes, settings or {})
+        chosen = parse_settings(settings, name, teacher)
+        models = Models(workspace, seed=seed or 0, device=device, ranks=ranks)
+        if ranks:
+            software = ", ".join(f"{package} {version(package)}" for package in ("kgxai", "torch"))
+            values = {model: own.model_dump(mode="json") for model, own in chosen.items()}
+            asked = {"teacher": teacher, "student": name, "settings": values, "seed": seed}
+            ranks.agree({"software": software, "graph": models.dataset.fingerprint, **asked})
+            ranks.use(models.device)
+        if ranks and ranks.rank:
+            while "train" in (call := ranks.hear()):
+                models.assist(call, given, columns)
+            return Trained(**call | {"training": Training(**call["training"])})
+
+        models.check(teacher := models.adopt(given, columns), name)
+        if vanilla:
+            models.obtain(teacher, settings=chosen)
+        ready = models.obtain(name, teacher, chosen, seed)
+        models.workspace.remember_distilled(teacher, name, models.dataset.fingerprint)
+        own = models.obtain(teacher).record
+        result = _result(name, teacher, ready, own.settings.get("notes", []) if own else [])
+        if ranks:
+            ranks.hear(asdict(result))
+        return result
+
+
+def _student(
+    student: str, vanilla: bool, probes: int, settings: Mapping[str, object]
+) -> tuple[str, Mapping[str, object]]:
+    """Return the name of the form that is asked for, and its settings."""
+    name = check_name("student", student)
     if vanilla and probes:
         raise UsageError("a vanilla student has no teacher to probe; give --vanilla or --probes")
     if vanilla or (probes and not student.endswith(PROBED)):
@@ -86,18 +124,10 @@ def distill(
             raise UsageError(f"{student} has no {form[1:]} form; choose from {', '.join(STUDENTS)}")
         name += form
     if probes:
-        settings = {"probes": probes, **(settings or {})}
+        settings = {"probes": probes, **settings}
         if str(settings["probes"]) != str(probes):
             raise UsageError("the number of probes is given twice; keep --probes")
-    chosen = parse_settings(settings or {}, name, teacher)
-    models = Models(workspace, seed=seed or 0, device=device)
-    models.check(teacher := models.adopt(given, columns), name)
-    if vanilla:
-        models.obtain(teacher, settings=chosen)
-    ready = models.obtain(name, teacher, chosen, seed)
-    models.workspace.remember_distilled(teacher, name, models.dataset.fingerprint)
-    own = models.obtain(teacher).record
-    return _result(name, teacher, ready, own.settings.get("notes", []) if own else [])
+    return name, settings
 
 
 def parse_settings(

@@ -21,7 +21,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import pandas as pd
 from filelock import FileLock, Timeout
@@ -302,3 +302,21 @@ class Workspace:
             os.fsync(stream.fileno())
         file.parent.mkdir(parents=True, exist_ok=True)
         os.replace(staged, file)
+
+
+class HelpersWorkspace(Workspace):
+    """What a rank other than 0 opens. It must find all that rank 0 has, and it writes nothing."""
+
+    def store_model(self, record: ModelRecord, tensors: dict[str, Tensor]) -> None:
+        stored = self.load_model(record.model, record.graph)
+        if stored is None or stored[0].fingerprint != record.fingerprint:
+            self._refuse("is not the one that rank 0 has")
+
+    def training(self, key: str) -> NoReturn:
+        self._refuse(f"needs {key}, which is missing or out of date there")
+
+    def _refuse(self, fault: str) -> NoReturn:
+        raise WorkspaceError(
+            f"this rank's teacher in {self.path} {fault}; give every rank the same teacher, and "
+            "put the workspace on a shared disk or copy rank 0's to every node"
+        )
