@@ -20,6 +20,7 @@ from kgxai.cli.experiment import experiment
 from kgxai.cli.explain import explain
 from kgxai.cli.feedback import feedback
 from kgxai.cli.output import printable
+from kgxai.cli.process import tune_process
 from kgxai.cli.recommend import recommend
 from kgxai.cli.report import report
 from kgxai.cli.scrutinize import scrutinize
@@ -85,5 +86,6 @@ def main() -> None:
 
     New here? Run `kgxai demo`.
     """
+    tune_process()
     logging.getLogger("kgxai").addHandler(_HANDLER)
     logging.getLogger("kgxai").setLevel(logging.INFO)
