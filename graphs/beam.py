@@ -64,9 +64,9 @@ class ActionSpace:
         moves = torch.full((len(prefixes), len(graph.relations)), -1)
         for prefix in prefixes[1:]:
             moves[state[prefix[:-1]], graph.number(prefix[-1])] = state[prefix]
-        self._moves = moves.to(graph.device)
-        self._final = (self._moves < 0).all(1)
-        self._complete = torch.tensor([p in graph.metapaths for p in prefixes], device=graph.device)
+        self.moves = moves.to(graph.device)
+        self.final = (self.moves < 0).all(1)
+        self.complete = torch.tensor([p in graph.metapaths for p in prefixes], device=graph.device)
         owners, items = graph.csr.neighbours(
             torch.arange(graph.num_users, device=graph.device), graph.number(INTERACT)
         )
@@ -83,8 +83,8 @@ class ActionSpace:
         nodes, relations = kernels.for_device(self.graph.device).prune_actions(
             self.graph.csr,
             frontier.nodes.contiguous(),
-            self._moves,
-            self._final,
+            self.moves,
+            self.final,
             frontier.states.contiguous(),
             frontier.blocked.contiguous(),
             pruning.remove_blocked,
@@ -93,7 +93,7 @@ class ActionSpace:
             pruning.limit,
         )
         here = frontier.nodes[:, -1]
-        stay = torch.where(self._complete[frontier.states] & ~self._is_owned(frontier), here, -1)
+        stay = torch.where(self.complete[frontier.states] & ~self._is_owned(frontier), here, -1)
         return Actions(
             torch.cat([stay[:, None], nodes], 1),
             torch.nn.functional.pad(relations, (1, 0), value=STAY),
@@ -103,7 +103,7 @@ class ActionSpace:
         """Return the paths `rows`, each after the open action in its slot."""
         chosen, relations = frontier.take(rows), actions.relations[rows, slots]
         states = torch.where(
-            relations == STAY, chosen.states, self._moves[chosen.states, relations.long()]
+            relations == STAY, chosen.states, self.moves[chosen.states, relations.long()]
         )
         return chosen._replace(
             nodes=torch.cat([chosen.nodes, actions.nodes[rows, slots, None]], 1),

@@ -9,11 +9,13 @@ the product of its steps' probabilities; and `head` chooses how actions get thei
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import ClassVar, Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from kgxai.core.masking import MaskedView
 from kgxai.core.protocols import Recommender, Tracer, Validation
@@ -23,6 +25,7 @@ from kgxai.core.training import Training, TrainingSettings, train_loop
 from kgxai.graphs import ASPECT, INTERACT, ITEM, MAX_HOPS, MENTIONS, USER, Graph, Mask
 from kgxai.graphs.beam import STAY, Actions, ActionSpace, Frontier, Pruning, beam_search
 from kgxai.graphs.segments import matches, segment_softmax
+from kgxai.graphs.shared_beam import shared_beam_search
 from kgxai.teachers.policy import PolicyNetwork
 from kgxai.teachers.transe import TransE, affinity
 
@@ -94,41 +97,62 @@ class PGPR(nn.Module):
         return offsets
 
     @torch.no_grad()
-    def search(self, users: Tensor, blocked: Tensor | None = None) -> tuple[Frontier, Tensor]:
-        """Return the beam's paths for each user, and their log-probabilities."""
+    def search(
+        self, users: Tensor, blocked: Tensor | None = None, goals: Tensor | None = None
+    ) -> tuple[Frontier, Tensor]:
+        """Return the beam's paths for each user, and their log-probabilities.
+
+        Given an item in `goals` for each user, paths that end elsewhere may be left out.
+        """
+        space, beam = self._space, self.settings.beam
         zero = self.settings.masking == "zero" and blocked is not None
+        if self.graph.device.type == "cpu" and not (zero or self.policy.per_slot or self.training):
+            aims = partial(self.policy.aims, self.nodes, self.relations)
+            return shared_beam_search(space, aims, users, beam, blocked=blocked, goals=goals)
 
         def logits(paths: Frontier, actions: Actions) -> Tensor:
             return self.policy(self.nodes, self.relations, paths, actions, zero)[0]
 
-        return beam_search(self._space, logits, users, self.settings.beam, blocked=blocked)
+        return beam_search(space, logits, users, beam, blocked=blocked)
 
     def _items(self, paths: Frontier) -> Tensor:
         return paths.nodes[:, -1].long() - self.graph.start[ITEM]
 
-    def _tiers(self, users: Tensor, paths: Frontier) -> tuple[Tensor, Tensor, Tensor]:
-        """Return g, which items the beam reaches, and what reaching an item adds to its score."""
+    def _affinity(self, users: Tensor) -> tuple[Tensor, Tensor]:
+        """Return g, and what reaching an item adds to its score."""
         scores = affinity(self.graph, self.nodes, self.relations, users)
-        reached = torch.zeros_like(scores)
-        reached[paths.queries, self._items(paths)] = 1
-        return scores, reached, scores.amax(1, keepdim=True) - scores.amin(1, keepdim=True) + 1
+        return scores, scores.amax(1) - scores.amin(1) + 1
+
+    def _lifted(self, scores: Tensor, lift: Tensor, paths: Frontier) -> Tensor:
+        """Raise the reached items' scores in place; once, however many paths reach them."""
+        cells = paths.queries, self._items(paths)
+        return scores.index_put_(cells, scores[cells] + lift[paths.queries])
 
     def score(self, users: Tensor, blocked: Tensor | None = None) -> Tensor:
-        scores, reached, lift = self._tiers(users, self.search(users, blocked)[0])
-        return scores + reached * lift
+        paths, _ = self.search(users, blocked)
+        return self._lifted(*self._affinity(users), paths)
 
     def score_change(self, users: Tensor, items: Tensor, hidden: Tensor) -> Tensor:
-        """Each mask gets a search of its own, which either reaches the item or does not."""
-        distinct, owner = users.unique(return_inverse=True)
-        _, reached, lift = self._tiers(distinct, self.search(distinct)[0])
-        before, tried = reached[owner, items, None], (hidden >= 0).any(2)
-        after = before * ~tried
-        for part in tried.nonzero().split(_SEARCHES[self.graph.device.type]):
+        """Each mask gets a search, which either reaches the item or does not.
+
+        The search without a mask is made beside them, as they share most of their paths with it.
+        """
+        tried = (hidden >= 0).any(2)
+        hidden, asked = (
+            pad(hidden, (0, 0, 1, 0), value=-1),
+            torch.cat([tried.any(1, True), tried], 1),
+        )
+        reached = torch.zeros(asked.shape, device=asked.device)
+        for part in asked.nonzero().split(_SEARCHES[self.graph.device.type]):
             pair, mask = part.T
-            paths, _ = self.search(users[pair], hidden[pair, mask])
+            paths, _ = self.search(users[pair], hidden[pair, mask], items[pair])
             found = paths.queries[self._items(paths) == items[pair[paths.queries]]]
-            after[pair[found], mask[found]] = 1
-        return (after - before) * lift[owner]
+            reached[pair[found], mask[found]] = 1
+        change = (reached[:, 1:] - reached[:, :1]).masked_fill(~tried, 0)
+        moved = change.any(1).nonzero()[:, 0]
+        distinct, owner = users[moved].unique(return_inverse=True)
+        change[moved] *= self._affinity(distinct)[1][owner, None]
+        return change
 
     def masked(self, mask: Mask) -> Recommender:
         return MaskedView(self, mask)
@@ -139,11 +163,13 @@ class PGPR(nn.Module):
         return self._reasons(*self.search(distinct), query, items, k)
 
     def tracer(self, user: Tensor, item: Tensor) -> Tracer:
+        plain, lift = self._affinity(user)
+
         def trace(blocked: Tensor) -> tuple[Tensor, PathReasons]:
             users, query = user.repeat(len(blocked)), torch.arange(len(blocked), device=user.device)
             paths, log_p = self.search(users, blocked)
-            scores, reached, lift = self._tiers(users, paths)
-            return scores + reached * lift, self._reasons(paths, log_p, query, item, None)
+            scores = self._lifted(plain.repeat(len(users), 1), lift.expand(len(users)), paths)
+            return scores, self._reasons(paths, log_p, query, item, None)
 
         return trace
 

@@ -1,5 +1,6 @@
 """PGPR's policy and value network."""
 
+from itertools import islice
 from typing import cast
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
 from kgxai.graphs.beam import STAY, Actions, Frontier, action_dots
+from kgxai.teachers.products import linear
 
 
 class PolicyNetwork(nn.Module):
@@ -41,6 +43,22 @@ class PolicyNetwork(nn.Module):
         zero: bool = False,
     ) -> tuple[Tensor, Tensor]:
         """`nodes` and `relations` are frozen embeddings; `zero` sets blocked nodes' to 0."""
+        features = self._features(nodes, relations, paths, zero)
+        logits = self.actor(features)
+        if not self.per_slot:
+            query, biases = logits[:, : nodes.shape[1]], logits[:, nodes.shape[1] :]
+            logits = action_dots(query, nodes, actions)
+            if zero:
+                logits = logits * ~_is_blocked(actions.nodes, paths)
+            logits = logits + biases.gather(1, actions.relations.long() - STAY)
+        return logits, self.critic(features)[:, 0]
+
+    def aims(self, nodes: Tensor, relations: Tensor, paths: Frontier) -> Tensor:
+        """Return the head's output alone, which depends on neither the actions nor a mask."""
+        features = self._features(nodes, relations, paths, False)
+        return linear(features, self.actor.weight, self.actor.bias)
+
+    def _features(self, nodes: Tensor, relations: Tensor, paths: Frontier, zero: bool) -> Tensor:
         started = paths.relations.shape[1] > 0
         # Indexing by a list would copy it to the device, and wait for that.
         visited = torch.stack([paths.nodes[:, n] for n in (0, -1, -2 if started else -1)], 1).long()
@@ -50,15 +68,13 @@ class PolicyNetwork(nn.Module):
         )
         absent[:, 2] |= not started
         parts = [(nodes, rows) for rows in visited.masked_fill(absent, -1).T]
-        features = self.body[1:](self._first_layer([*parts, (relations, last // 2)]))
-        logits = self.actor(features)
-        if not self.per_slot:
-            query, biases = logits[:, : nodes.shape[1]], logits[:, nodes.shape[1] :]
-            logits = action_dots(query, nodes, actions)
-            if zero:
-                logits = logits * ~_is_blocked(actions.nodes, paths)
-            logits = logits + biases.gather(1, actions.relations.long() - STAY)
-        return logits, self.critic(features)[:, 0]
+        features = self._first_layer([*parts, (relations, last // 2)])
+        for layer in islice(self.body, 1, None):
+            if isinstance(layer, nn.Linear):
+                features = linear(features, layer.weight, layer.bias)
+            else:
+                features = layer(features)
+        return features
 
     def _first_layer(self, parts: list[tuple[Tensor, Tensor]]) -> Tensor:
         """Apply the first layer to the concatenated `table[rows]`, where row -1 is 0."""
@@ -73,7 +89,7 @@ class PolicyNetwork(nn.Module):
         for (table, rows), weight in zip(parts, layer.weight.chunk(len(parts), 1), strict=True):
             distinct, place = rows.unique(return_inverse=True)
             places.append(place + sum(map(len, projected)))
-            projected.append((table[distinct] * (distinct >= 0)[:, None]) @ weight.T)
+            projected.append(linear(table[distinct] * (distinct >= 0)[:, None], weight))
         return embedding_bag(torch.stack(places, 1), torch.cat(projected), mode="sum")
 
 

@@ -77,6 +77,28 @@ def test_an_items_mask_changes_that_items_score_alone(pgpr, models):
     assert torch.equal(pgpr.score(USERS), before)
 
 
+def test_changes_under_many_masks_equal_a_whole_search_for_each(pgpr, models):
+    users = USERS[:15].repeat(3)
+    items = top_items(pgpr.score(USERS[:15]), models.dataset.seen(USERS[:15]), 40)[
+        :, ::19
+    ].T.flatten()
+    own = pgpr.explain(users, items, 2).interior
+    hidden = torch.cat([own, own.roll(15, 0), torch.full_like(own[:, :1], -1)], 1)
+    plain = PGPR(
+        models.graph, pgpr.settings.model_copy(update={"dropout": 0.0}), models.teacher("transe")
+    )
+    plain.load_state_dict(pgpr.state_dict())
+    score = plain.train().score  # in training it shares nothing between searches
+    changes = [
+        (score(users, mask) - score(users)).gather(1, items[:, None]) for mask in hidden.unbind(1)
+    ]
+
+    found = pgpr.score_change(users, items, hidden)
+    torch.testing.assert_close(found, torch.cat(changes, 1))
+    assert (found < 0).sum() > 5
+    assert pgpr.score_change(users[:0], items[:0], hidden[:0]).shape == (0, 5)
+
+
 def test_masking_a_users_whole_neighbourhood_leaves_the_embeddings_ranking(pgpr):
     user = torch.tensor([3])
     everything = torch.arange(pgpr.graph.num_nodes)[None]

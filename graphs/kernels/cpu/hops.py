@@ -1,0 +1,160 @@
+"""One hop of PGPR's beam in one pass: prune, rate the actions, and keep the likeliest."""
+
+from typing import Any
+
+import numpy as np
+
+from kgxai.graphs.kernels.cpu.actions import (
+    GRAIN,
+    OWNED,
+    Space,
+    change_user,
+    hide,
+    make_room,
+    open_actions,
+)
+from kgxai.graphs.kernels.cpu.common import Array, find, inline, kernel, run, span
+from kgxai.graphs.kernels.cpu.scoring import Memo, dot, memo
+
+Paths = tuple[Array, Array, Array, Array]
+"""Each path's query, nodes and state, and each query's blocked nodes."""
+Choices = tuple[Array, Array, Array]
+"""[paths, width] nodes, relations and log-probabilities, best first. The nodes begin as -1."""
+
+
+def choose_actions(
+    space: Space,
+    complete: Array,
+    limit: int,
+    paths: Paths,
+    order: Array,
+    bounds: Array,
+    aims: Array,
+    out: Choices,
+) -> None:
+    """Write the choices of the paths `order[bounds[n]:bounds[n + 1]]`, which are equal, for each n.
+
+    An action's logit is `aims[n, :dim] · e_node + aims[n, dim + 1 + relation]`. Staying is relation
+    -1, and is open in a `complete` state. The other actions are those of `prune_actions`.
+    """
+
+    def choose(*arguments: Any) -> None:
+        _choose(*arguments, memo(len(space[5])))
+
+    run(choose, len(aims), GRAIN, space, complete, limit, paths, order, bounds, aims, out)
+
+
+def may_reach(space: Space, paths: Paths, goals: Array) -> Array:
+    """Tell for each path whether it is at its query's goal, or has an edge to it."""
+    out = np.empty(len(paths[0]), np.bool_)
+    run(_may_reach, len(out), 64 * GRAIN, space, paths, goals, out)
+    return out
+
+
+@kernel
+def _may_reach(first: int, last: int, space: Space, paths: Paths, goals: Array, out: Array) -> None:
+    indptr, indices, row_base, moves = space[:4]
+    queries, nodes, states, _ = paths
+    for path in range(first, last):
+        here, goal = nodes[path, -1], goals[queries[path]]
+        found = here == goal
+        for relation in range(moves.shape[1]):
+            if moves[states[path], relation] >= 0:
+                low, high = span(indptr, row_base[relation] + here)
+                found |= find(indices, low, high, goal) >= 0
+        out[path] = found
+
+
+@kernel
+def _choose(
+    first: int,
+    last: int,
+    space: Space,
+    complete: Array,
+    limit: int,
+    paths: Paths,
+    order: Array,
+    bounds: Array,
+    aims: Array,
+    out: Choices,
+    known: Memo,
+) -> None:
+    (queries, nodes, states, blocked), embeddings = paths, space[5]
+    room = make_room(space, nodes, states, order[bounds[first] : bounds[last]])
+    hidden, ends = np.empty(nodes.shape[1] + blocked.shape[1], np.int32), np.empty(2, np.int32)
+    # Row 0 has the actions at a node whatever the way there, and row 1 those under a mask.
+    actions, relations = np.empty((2, limit + 1), np.int32), np.empty((2, limit + 1), np.int32)
+    logits, best = np.empty(limit + 1, np.float32), np.empty(out[0].shape[1], np.int64)
+    user, here, state, common, stays = np.int32(-1), np.int32(-1), -1, 0, 0
+    for row in range(first, last):
+        path = order[bounds[row]]
+        if nodes[path, 0] != user or nodes[path, -1] != here or states[path] != state:
+            user = change_user(space, known, user, nodes[path, 0])
+            here, state = nodes[path, -1], states[path]
+            ends[0], ends[1] = user, here
+            stays = 1 if complete[state] and known[0][here] != OWNED else 0
+            actions[:, 0], relations[:, 0] = here, -1
+            size = open_actions(space, known, room, user, here, state, ends, len(ends), limit)
+            common = _append(actions, relations, 0, stays, room, size)
+
+        done = -1  # a path that has chosen among the common actions
+        for path in order[bounds[row] : bounds[row + 1]]:
+            # Closing a node changes nothing unless it is among the actions that pruning kept.
+            hide(hidden, nodes, path, blocked, queries[path])
+            touched = False
+            for n in range(1, len(hidden)):
+                for slot in range(np.uint64(stays), np.uint64(common)):
+                    touched |= actions[0, slot] == hidden[n]
+            if touched:
+                size = open_actions(
+                    space, known, room, user, here, state, hidden, len(hidden), limit
+                )
+                size = _append(actions, relations, 1, stays, room, size)
+            elif done >= 0:
+                for place in range(len(best)):
+                    out[0][path, place], out[1][path, place] = (
+                        out[0][done, place],
+                        out[1][done, place],
+                    )
+                    out[2][path, place] = out[2][done, place]
+                continue
+            else:
+                size, done = common, path
+
+            own, biases = np.int64(touched), embeddings.shape[1] + 1
+            for slot in range(size):
+                bias = aims[row, np.uint64(biases + relations[own, slot])]
+                logits[slot] = dot(aims, row, embeddings, actions[own, slot]) + bias
+            total = _likeliest(logits, size, best)
+            for place in range(min(size, len(best))):
+                slot = best[place]
+                out[0][path, place], out[1][path, place] = actions[own, slot], relations[own, slot]
+                out[2][path, place] = logits[slot] - logits[best[0]] - total
+    change_user(space, known, user, np.int32(-1))
+
+
+@inline
+def _append(actions: Array, relations: Array, row: int, at: int, room: Any, size: int) -> int:
+    for slot in range(size):
+        place = np.uint64(at + slot)
+        actions[row, place], relations[row, place] = room[0][slot], room[1][slot]
+    return at + size
+
+
+@inline
+def _likeliest(logits: Array, size: int, best: Array) -> float:
+    """List the slots of the largest logits, and return log Σ exp(logit - the largest)."""
+    count, bar = 0, np.float32(0)
+    for slot in range(size):
+        if count < len(best) or logits[slot] > bar:
+            place = min(count, len(best) - 1)
+            count = place + 1
+            while place and logits[best[place - 1]] < logits[slot]:
+                best[place] = best[place - 1]
+                place -= 1
+            best[place] = slot
+            bar = logits[best[count - 1]]
+    total = np.float32(0)
+    for slot in range(size):
+        total += np.exp(logits[slot] - logits[best[0]])
+    return np.log(total)
