@@ -1,12 +1,13 @@
 """Message passing along one relation: `dgl.ops` on the CPU, and torch over the CSR on CUDA.
 
-DGL's wheels have no CUDA. All operations are differentiable in both of their arguments.
+DGL's wheels have no CUDA. Sums of vectors use `embedding_bag` on both, which is several times
+faster than DGL's `u_mul_e_sum`. All operations are differentiable in both of their arguments.
 """
 
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,6 +20,7 @@ from kgxai.graphs.schema import Relation
 from kgxai.graphs.segments import segment_softmax
 
 End = Literal["head", "tail"]
+_OTHER: dict[End, End] = {"head": "tail", "tail": "head"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,11 +99,71 @@ class Links:
         return DGLEngine(self) if on_host else CSREngine(self)
 
 
+class _Bags(NamedTuple):
+    """The edges, grouped by the node at one end."""
+
+    sources: Tensor  # [edges] the row at the other end
+    bounds: Tensor  # [nodes + 1]
+    order: Tensor | None  # [edges] their places in the table, unless they are in its order
+
+    @classmethod
+    def of(cls, heads: Tensor, tails: Tensor, shape: tuple[int, int], to: End) -> "_Bags":
+        if to == "head":
+            return cls(tails, offsets(torch.bincount(heads, minlength=shape[0])), None)
+        order = tails.argsort(stable=True)
+        return cls(heads[order], offsets(torch.bincount(tails, minlength=shape[1])), order)
+
+    def sums(self, vectors: Tensor, weights: Tensor) -> Tensor:
+        weights = (
+            weights.contiguous() if self.order is None else weights.index_select(0, self.order)
+        )
+        return embedding_bag(
+            self.sources,
+            vectors.contiguous(),
+            self.bounds,
+            mode="sum",
+            per_sample_weights=weights,
+            include_last_offset=True,
+        )
+
+
+class _Send(torch.autograd.Function):
+    """The gradient is the same sum, sent the other way. Torch's own would sort the edges anew."""
+
+    @staticmethod
+    def forward(ctx: Any, vectors: Tensor, weights: Tensor, engine: "DGLEngine", to: End) -> Tensor:
+        ctx.save_for_backward(vectors, weights)
+        ctx.engine, ctx.to = engine, to
+        return engine.bags(to).sums(vectors.detach(), weights.detach())
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        vectors, weights = ctx.saved_tensors
+        gradient, of_vectors, of_weights = gradient.contiguous(), None, None
+        if ctx.needs_input_grad[0]:
+            of_vectors = ctx.engine.send(gradient, weights, _OTHER[ctx.to])
+        if ctx.needs_input_grad[1]:
+            ends = (gradient, vectors) if ctx.to == "head" else (vectors, gradient)
+            of_weights = ctx.engine.dot(*ends)
+        return of_vectors, of_weights, None, None
+
+
 class DGLEngine:
     def __init__(self, links: Links) -> None:
-        sizes = dict(zip(("head", "tail"), links.shape, strict=True))
-        forward = dgl.heterograph({("head", "to", "tail"): (links.heads, links.tails)}, sizes)
-        self._into = {"tail": forward, "head": forward.reverse()}
+        # Not `links` itself, which holds this engine: a cycle would keep both alive.
+        self._ends, self._shape = (links.heads, links.tails), links.shape
+        self._bags: dict[End, _Bags] = {}
+
+    @cached_property
+    def _into(self) -> "dict[End, dgl.DGLGraph]":
+        sizes = dict(zip(("head", "tail"), self._shape, strict=True))
+        forward = dgl.heterograph({("head", "to", "tail"): self._ends}, sizes)
+        return {"tail": forward, "head": forward.reverse()}
+
+    def bags(self, to: End) -> _Bags:
+        if to not in self._bags:
+            self._bags[to] = _Bags.of(*self._ends, self._shape, to)
+        return self._bags[to]
 
     def dot(self, of_heads: Tensor, of_tails: Tensor) -> Tensor:
         return dgl.ops.u_dot_v(self._into["tail"], of_heads, of_tails)[:, 0]
@@ -110,34 +172,24 @@ class DGLEngine:
         return dgl.ops.edge_softmax(self._into[at], logits[:, None])[:, 0]
 
     def send(self, vectors: Tensor, weights: Tensor, to: End) -> Tensor:
-        return dgl.ops.u_mul_e_sum(self._into[to], vectors.contiguous(), weights[:, None])
+        return _Send.apply(vectors.contiguous(), weights, self, to)
 
 
 class CSREngine:
     def __init__(self, links: Links) -> None:
         self._heads, self._tails = links.heads, links.tails
-        self._degrees = {"head": links.degrees("head"), "tail": links.degrees("tail")}
-        # The edges as they stand in the CSR of the relation, and in that of its reverse.
-        self._order = {
-            "head": torch.arange(len(links.heads), device=links.heads.device),
-            "tail": links.tails.argsort(stable=True),
-        }
+        self._bags = {to: _Bags.of(links.heads, links.tails, links.shape, to) for to in _OTHER}
 
     def dot(self, of_heads: Tensor, of_tails: Tensor) -> Tensor:
         ends = of_heads.index_select(0, self._heads), of_tails.index_select(0, self._tails)
         return torch.linalg.vecdot(*ends)
 
     def softmax(self, logits: Tensor, at: End) -> Tensor:
-        shares = segment_softmax(logits.index_select(0, self._order[at]), self._degrees[at])
-        return torch.zeros_like(shares).index_copy(0, self._order[at], shares)
+        _, bounds, order = self._bags[at]
+        if order is None:
+            return segment_softmax(logits, bounds.diff())
+        shares = segment_softmax(logits.index_select(0, order), bounds.diff())
+        return torch.zeros_like(shares).index_copy(0, order, shares)
 
     def send(self, vectors: Tensor, weights: Tensor, to: End) -> Tensor:
-        order = self._order[to]
-        return embedding_bag(
-            (self._tails if to == "head" else self._heads)[order],
-            vectors.contiguous(),
-            offsets(self._degrees[to]),
-            mode="sum",
-            per_sample_weights=weights.index_select(0, order),
-            include_last_offset=True,
-        )
+        return self._bags[to].sums(vectors, weights)
