@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -38,6 +39,12 @@ class Node:
     type: str
     id: str
     name: str
+
+
+def _edge_order(edges: Edges, tails: int) -> Tensor | slice:
+    """Return what sorts the edges by head and then tail. Stored ones are in that order already."""
+    keys = torch.add(edges.tail, edges.head.long(), alpha=tails)
+    return slice(None) if bool((keys[1:] > keys[:-1]).all()) else keys.argsort()
 
 
 class Graph:
@@ -81,10 +88,10 @@ class Graph:
         ends, data = {}, {}
         for relation, given in edges.items():
             # Sorted edges give sorted CSR rows in both directions, which the kernels bisect.
-            order = (given.head.long() * len(self.ids[relation.tail]) + given.tail).argsort()
-            head, tail = given.head[order].int(), given.tail[order].int()
+            order = _edge_order(given, len(self.ids[relation.tail]))
+            head, tail = (end[order].to(torch.int32, copy=True) for end in (given.head, given.tail))
             ends[relation], ends[relation.reverse] = (head, tail), (tail, head)
-            data[relation] = {name: values[order] for name, values in given.data.items()}
+            data[relation] = {name: values[order].clone() for name, values in given.data.items()}
             data[relation.reverse] = data[relation]
         sizes = {kind: len(ids) for kind, ids in self.ids.items()}
         graph = dgl.heterograph({tuple(r): e for r, e in ends.items()}, sizes)
@@ -93,16 +100,19 @@ class Graph:
         return graph
 
     def _flatten(self) -> CSR:
-        indptrs, indices, row_base = [], [], []
+        indptrs, row_base = [], []
+        # NumPy asks for huge pages, which spare a walk most of its address translations.
+        indices = torch.from_numpy(np.empty(self._dgl.num_edges(), np.int32))
         rows = size = 0
         for relation in self.relations:
             indptr, tails, _ = self._dgl.adj_tensors("csr", etype=relation)
             indptrs.append(indptr[:-1] + size)
-            indices.append(tails + self.start[relation.tail])
+            torch.add(tails, self.start[relation.tail], out=indices[size : size + len(tails)])
             row_base.append(rows - self.start[relation.head])
             rows, size = rows + len(indptr) - 1, size + len(tails)
         indptrs.append(torch.tensor([size], dtype=torch.int32))
-        return CSR(torch.cat(indptrs), torch.cat(indices), torch.tensor(row_base))
+        indptr = torch.from_numpy(np.concatenate([part.numpy() for part in indptrs]))
+        return CSR(indptr, indices, torch.tensor(row_base))
 
     @property
     def device(self) -> torch.device:
