@@ -1,8 +1,13 @@
-"""Checks on what callers pass to the kernels, which index memory without any checks."""
+"""Checks on what callers pass to the kernels, which index memory without any checks.
+
+On the CPU they use NumPy. A large torch operation leaves its threads spinning for milliseconds,
+on the very cores that the kernel is about to need.
+"""
 
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,14 +21,23 @@ def node_numbers(graph: Graph, kind: str, rows: Tensor) -> Tensor:
     if rows.dim() != 1 or rows.is_floating_point():
         raise UsageError(f"{kind} rows must be a one-dimensional integer tensor")
     if len(rows):
-        low, high = torch.stack(torch.aminmax(rows)).tolist()
+        low, high = _extremes(rows)
         if low < 0 or high >= len(graph.ids[kind]):
             raise UsageError(
                 f"{kind} row {low if low < 0 else high} is out of range; "
                 f"the graph has rows 0 to {len(graph.ids[kind]) - 1}"
             )
+    if rows.device.type == graph.device.type == "cpu":
+        plain = np.ascontiguousarray(rows.numpy(), np.int32)
+        return torch.from_numpy(plain + graph.start[kind] if graph.start[kind] else plain)
     numbers = rows.to(graph.device, torch.int32).contiguous()
     return numbers + graph.start[kind] if graph.start[kind] else numbers
+
+
+def _extremes(rows: Tensor) -> list[int]:
+    if rows.device.type == "cpu":
+        return [int(rows.numpy().min()), int(rows.numpy().max())]
+    return torch.stack(torch.aminmax(rows)).tolist()
 
 
 def relation_numbers(graph: Graph, metapath: Sequence[Relation]) -> list[int]:

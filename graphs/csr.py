@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -46,6 +47,19 @@ def offsets(counts: Tensor) -> Tensor:
     bounds[:1].zero_()  # assigning 0 would copy it from the host, and wait for a GPU
     torch.cumsum(counts, 0, out=bounds[1:])
     return bounds
+
+
+def batch_cuts(bounds: Tensor, size: int) -> list[int]:
+    """Cut the runs with these `offsets` into batches of `size` elements, or one run more.
+
+    >>> batch_cuts(offsets(torch.tensor([2, 3, 1, 0])), 4)
+    [0, 2, 4]
+    """
+    end = int(bounds[-1]) + size
+    if bounds.device.type == "cpu":  # NumPy wakes no threads
+        return np.unique(bounds.numpy()[:-1].searchsorted(np.arange(0, end, size))).tolist()
+    targets = torch.arange(0, end, size, device=bounds.device)
+    return torch.searchsorted(bounds[:-1], targets).unique().tolist()
 
 
 def expand(counts: Tensor) -> tuple[Tensor, Tensor]:

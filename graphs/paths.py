@@ -10,7 +10,7 @@ from torch import Tensor
 from kgxai.errors import UsageError
 from kgxai.graphs import kernels
 from kgxai.graphs.arguments import blocked_rows, node_numbers, relation_numbers
-from kgxai.graphs.csr import offsets
+from kgxai.graphs.csr import batch_cuts, offsets
 from kgxai.graphs.graph import Graph
 from kgxai.graphs.hashing import hash32
 from kgxai.graphs.metapaths import metapath_table
@@ -139,18 +139,17 @@ def paths_from(
         step = graph.csr, prefixes, relations[len(taken)], hidden, turns_back
         counts = backend.count_steps(*step)
         bounds = offsets(counts)
-        targets = torch.arange(0, int(bounds[-1]) + size, size, device=graph.device)
-        cuts = torch.searchsorted(bounds[:-1], targets).unique().tolist()
+        cuts = batch_cuts(bounds, size)
         batches = backend.write_steps(*step, bounds, cuts)
+        if len(taken) + 1 == len(relations):
+            yield from (paths.T for paths in batches if paths.numel())
+            return
         for (first, last), longer in zip(pairwise(cuts), batches, strict=True):
-            if len(taken) + 1 < len(relations):
-                if hidden.shape[1]:
-                    rows = hidden[first:last].repeat_interleave(counts[first:last], 0)
-                else:
-                    rows = hidden.new_empty((longer.shape[1], 0))
-                yield from extend(longer, rows)
-            elif longer.shape[1]:
-                yield longer.T
+            if hidden.shape[1]:
+                rows = hidden[first:last].repeat_interleave(counts[first:last], 0)
+            else:
+                rows = hidden.new_empty((longer.shape[1], 0))
+            yield from extend(longer, rows)
 
     nodes = node_numbers(graph, metapath[0].head, starts)
     return extend(nodes[None], blocked_rows(graph, blocked, len(nodes)))

@@ -5,14 +5,20 @@ reaches are gathered once and grouped by `b`. Each of that user's items then cos
 its own neighbours, however many paths there are. A pair's paths are numbered in (b, a) order.
 """
 
+from typing import Any
+
 import numpy as np
 from torch import Tensor
 
 from kgxai.graphs.csr import CSR
 from kgxai.graphs.kernels.cpu.common import Array, empty, find, in_row, inline, kernel, run, span
+from kgxai.graphs.kernels.cpu.vectors import LANES, prefetch
 from kgxai.graphs.schema import MAX_HOPS
 
 _GRAIN = 256
+_AHEAD = 24  # pairs whose items' rows are fetched early
+# Two numbers for each node. Searches leave the first at 0, so a call need not clear them.
+_idle_scratch: list[tuple[Array, Array]] = []
 
 
 def count_pair_paths(
@@ -20,9 +26,9 @@ def count_pair_paths(
 ) -> Tensor:
     """Return [pairs, metapaths] counts."""
     totals = empty((len(users), len(metapaths)), np.int64)
-    query = (*csr, num_nodes, users, items, metapaths, blocked)
+    query = (num_nodes, *csr, users, items, metapaths, blocked)
     unused = empty((0,), np.int64), totals, totals, empty((0, MAX_HOPS + 1))
-    run(_search, len(users), _GRAIN, *query, False, *unused)
+    run(_search_with_scratch, len(users), _GRAIN, *query, False, *unused)
     return totals
 
 
@@ -42,9 +48,36 @@ def write_pair_paths(
     Of `taken` rows, row j gets the path numbered `(j * stride + shift) // taken`.
     """
     out = empty((int(starts[-1]), MAX_HOPS + 1))
-    query = (*csr, num_nodes, users, items, metapaths, blocked)
-    run(_search, len(users), _GRAIN, *query, True, starts, strides, shifts, out)
+    query = (num_nodes, *csr, users, items, metapaths, blocked)
+    run(_search_with_scratch, len(users), _GRAIN, *query, True, starts, strides, shifts, out)
     return out
+
+
+def _search_with_scratch(first: int, last: int, num_nodes: int, *arguments: Any) -> None:
+    try:
+        scratch = _idle_scratch.pop()
+    except IndexError:
+        scratch = None
+    if scratch is None or len(scratch[0]) < num_nodes:
+        scratch = np.zeros(num_nodes, np.int32), np.empty(num_nodes, np.int32)
+    _search(first, last, *scratch, *arguments)
+    _idle_scratch.append(scratch)  # only now: a search that failed may have left counts behind
+
+
+@inline
+def _fetch_row(indptr: Array, indices: Array, row: int) -> None:
+    low = indptr[np.uint64(row)]
+    prefetch(indices, low)
+    prefetch(indices, low + LANES)
+
+
+@inline
+def _total(sizes: Array, neighbours: Array, item: int) -> int:
+    """Count the paths to an item, where none has to be left out."""
+    total = 0
+    for b in neighbours:
+        total += sizes[np.uint32(b)] * (b != item)
+    return total
 
 
 @kernel
@@ -65,6 +98,7 @@ def _gather(
     edges = 0
     for a in firsts:
         edges += indptr[base + a + 1] - indptr[base + a]
+        _fetch_row(indptr, indices, base + a)
     reached, found = np.empty(edges + 1, np.int32), 0
     for a in firsts:
         for edge in range(indptr[base + a], indptr[base + a + 1]):
@@ -108,10 +142,11 @@ def _left_out(firsts: Array, user: int, item: int, blocked: Array, pair: int, ou
 def _search(
     first: int,
     last: int,
+    sizes: Array,
+    ends: Array,
     indptr: Array,
     indices: Array,
     row_base: Array,
-    num_nodes: int,
     users: Array,
     items: Array,
     metapaths: Array,
@@ -123,17 +158,19 @@ def _search(
     out: Array,
 ) -> None:
     """Write the chosen paths to `out` or, without `write`, each cell's count to `strides`."""
-    sizes, ends = np.zeros(num_nodes, np.int32), np.empty(num_nodes, np.int32)
     left_out = np.empty(blocked.shape[1] + 1, np.int32)
     width = len(metapaths)
     while first < last:
         user, stop = users[first], first + 1
         while stop < last and users[stop] == user:
             stop += 1
-        if write and starts[first * width] == starts[stop * width]:
-            first = stop
-            continue
         for m in range(width):
+            if write:
+                rows = 0
+                for cell in range(first * width + m, stop * width, width):
+                    rows += starts[cell + 1] - starts[cell]
+                if rows == 0:
+                    continue
             short = metapaths[m, 2] < 0
             firsts = users[first : first + 1]
             if not short:
@@ -143,22 +180,34 @@ def _search(
                     firsts = firsts[firsts != user]
             middle = row_base[metapaths[m, 0 if short else 1]]
             back = row_base[metapaths[m, 1 if short else 2] ^ 1]
+            for pair in range(first, min(stop, first + _AHEAD)):
+                _fetch_row(indptr, indices, back + items[pair])
             reached, sources = _gather(indptr, indices, middle, user, firsts, sizes, ends, write)
 
             for pair in range(first, stop):
                 item, at, taken = items[pair], 0, 0
+                if pair + _AHEAD < stop:
+                    _fetch_row(indptr, indices, back + items[pair + _AHEAD])
                 if write:
                     at = starts[pair * width + m]
                     taken = starts[pair * width + m + 1] - at
                     if taken == 0:
                         continue
                 gaps = _left_out(firsts, user, item, blocked, pair, left_out)
+                begin, end = span(indptr, back + item)
+                plain = gaps == 0 and blocked.shape[1] == 0
+                if plain and not write:
+                    strides[pair, m] = _total(sizes, indices[begin:end], item)
+                    continue
                 seen, done = 0, 0
                 wanted = shifts[pair, m] // taken if write else 0
-                for edge in range(indptr[back + item], indptr[back + item + 1]):
+                for edge in range(begin, end):
                     b = np.uint32(indices[np.uint32(edge)])
                     size = np.int64(sizes[b]) * (b != item)
-                    if (gaps or blocked.shape[1]) and size:
+                    if plain and seen + size <= wanted:
+                        seen += size
+                        continue
+                    if not plain and size:
                         for gap in range(gaps):
                             low, high = span(indptr, middle + left_out[gap])
                             size -= left_out[gap] != b and find(indices, low, high, b) >= 0
@@ -181,5 +230,5 @@ def _search(
                 if not write:
                     strides[pair, m] = seen
             for node in reached:
-                sizes[node] = 0
+                sizes[np.uint32(node)] = 0
         first = stop

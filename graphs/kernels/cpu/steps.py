@@ -5,8 +5,6 @@ the last hop of `interact,r,rev_r` without a mask. No row then needs to be searc
 """
 
 from collections.abc import Iterator
-from functools import partial
-from itertools import pairwise
 
 import numpy as np
 import torch
@@ -15,6 +13,7 @@ from torch import Tensor
 from kgxai.graphs.csr import CSR
 from kgxai.graphs.kernels.cpu.common import (
     Array,
+    Recycler,
     arrays,
     empty,
     find,
@@ -26,8 +25,8 @@ from kgxai.graphs.kernels.cpu.common import (
 )
 from kgxai.graphs.kernels.cpu.vectors import LANES, copy_without, fill, prefetch
 
-_GRAIN = 2**18
-_AHEAD = 6  # prefixes; rows lie far apart, so each would otherwise wait for memory
+_GRAIN = 2**14
+_AHEAD = 10  # prefixes; rows lie far apart, so each would otherwise wait for memory
 
 
 def count_steps(
@@ -36,7 +35,7 @@ def count_steps(
     """Return how many ways each column of `prefixes` ([nodes so far, paths]) can go on."""
     counts = empty((prefixes.shape[1],), np.int64)
     step = *csr, relation, prefixes, blocked, turns_back
-    run(_count, len(counts), _GRAIN if turns_back else _GRAIN // 64, *step, counts)
+    run(_count, len(counts), _GRAIN if turns_back else _GRAIN // 4, *step, counts)
     return counts
 
 
@@ -51,9 +50,16 @@ def write_steps(
 ) -> Iterator[Tensor]:
     """Yield the extensions of the prefixes between each two `cuts`, given the counts' offsets."""
     step = arrays(*csr, relation, prefixes, blocked, turns_back, bounds)
-    # Each thread writes whole batches, which are small enough to stay in its own core's cache.
-    batches = stream([partial(_write, first, last, *step) for first, last in pairwise(cuts)])
-    return map(torch.from_numpy, batches)
+    sizes, rows = np.diff(bounds.numpy()[cuts]).tolist(), len(prefixes) + 1
+    memory = Recycler(rows * max(sizes, default=0))
+
+    def batch(number: int) -> Tensor:
+        out = memory.empty(rows, sizes[number])
+        _write(cuts[number], cuts[number + 1], *step, out)
+        return torch.from_numpy(out)
+
+    # Each thread writes whole batches, which are small enough to stay in the cache.
+    return stream(batch, len(sizes))
 
 
 @inline
@@ -91,9 +97,10 @@ def _count(
 ) -> None:
     base = row_base[relation]
     if turns_back:
-        for path in range(first, last):
-            row = base + prefixes[-1, path]
-            counts[path] = indptr[row + 1] - indptr[row] - 1
+        ends, ways = prefixes[-1, first:last], counts[first:last]
+        for path in range(len(ends)):
+            row = np.uint64(base + ends[path])
+            ways[path] = indptr[row + np.uint64(1)] - indptr[row] - 1
         return
     gaps = np.empty(len(prefixes) + blocked.shape[1], np.int64)
     for path in range(first, last):
@@ -113,16 +120,17 @@ def _write(
     blocked: Array,
     turns_back: bool,
     bounds: Array,
-) -> Array:
+    out: Array,
+) -> None:
     base, shift, depth = row_base[relation], bounds[first], len(prefixes)
-    total = bounds[last] - shift
-    out = np.empty((depth + 1, total), np.int32)
+    total, final = out.shape[1], prefixes.shape[1] - 1
     if turns_back:
         for path in range(first, last):
             at, size = bounds[path] - shift, bounds[path + 1] - bounds[path]
             start, before, here = prefixes[0, path], prefixes[-2, path], prefixes[-1, path]
             low = indptr[base + here]
-            soon = indptr[base + prefixes[-1, min(path + _AHEAD, prefixes.shape[1] - 1)]]
+            prefetch(indptr, base + prefixes[-1, min(path + 2 * _AHEAD, final)])
+            soon = indptr[base + prefixes[-1, min(path + _AHEAD, final)]]
             for line in range(4):
                 prefetch(indices, soon + line * LANES)
             for n in range(0, size, LANES):
@@ -132,7 +140,7 @@ def _write(
                 copy_without(out, depth * total + at + n, size - n, indices, low + n, before)
                 for column in range(1, depth - 2):
                     fill(out, column * total + at + n, size - n, prefixes[column, path])
-        return out
+        return
 
     gaps = np.empty(depth + blocked.shape[1] + 1, np.int64)
     for path in range(first, last):
@@ -148,4 +156,3 @@ def _write(
             for edge in range(low, gaps[gap]):
                 out[depth, np.uint64(at + edge - low)] = indices[np.uint64(edge)]
             at, low = at + gaps[gap] - low, gaps[gap] + 1
-    return out

@@ -1,4 +1,4 @@
-"""Writing short runs of int32 with whole vector instructions.
+"""Instructions that Numba does not emit by itself, most of them for short runs of int32.
 
 LLVM finishes a vectorised loop one element at a time, and most adjacency rows are too short to
 get past that remainder. A masked store handles a row's end in one instruction.
@@ -82,3 +82,14 @@ def prefetch(_: Any, values: Any, at: Any) -> _Typed:
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, keep, data)
 
     return types.void(values, types.int64), build
+
+
+@intrinsic
+def load_two(_: Any, values: Any, at: Any) -> _Typed:
+    """Return the bits of `values[at]` and `values[at + 1]`, two int32, with one load."""
+
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature.args[0], *arguments)
+        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=4)
+
+    return types.int64(values, types.int64), build

@@ -6,9 +6,11 @@ from torch import Tensor
 from kgxai.graphs.csr import CSR
 from kgxai.graphs.kernels import HOP_STEP, MIX
 from kgxai.graphs.kernels.cpu.common import Array, empty, find, inline, kernel, run, span
+from kgxai.graphs.kernels.cpu.vectors import load_two, prefetch
 
 # Walks advance a block at a time, hop by hop, so that their cache misses overlap.
 _BLOCK = 2048
+_AHEAD = 48  # walks whose edges are already on their way from memory
 u32, u64 = np.uint32, np.uint64
 
 
@@ -46,8 +48,9 @@ def _walk(
     out: Array,
 ) -> None:
     keys = np.empty(_BLOCK, np.uint32)
-    lows = np.empty(_BLOCK, np.int32)
-    degrees = np.empty(_BLOCK, np.int32)
+    packed = np.empty(_BLOCK, np.int64)
+    spans = packed.view(np.int32)  # each row's start and end, side by side
+    edges = np.zeros(_BLOCK + _AHEAD, np.int32)
     for low in range(first, last, _BLOCK):
         high = min(last, low + _BLOCK)
         given, origin = starts[low:high], out[0, low:high]
@@ -62,14 +65,14 @@ def _walk(
             # Three plain loops, so that the hashing in the middle one is vectorised.
             base = bases[hop]
             for n in range(len(here)):
-                row = u64(base + here[n] if here[n] >= 0 else 0)
-                lows[n] = indptr[row]
-                degrees[n] = indptr[row + u64(1)] - indptr[row]
+                packed[n] = load_two(indptr, base + here[n] if here[n] >= 0 else 0)
             for n in range(len(here)):
-                edge = lows[n] + np.int32(_choose(keys[n], hop, degrees[n]))
-                lows[n] = edge if (degrees[n] > 0) & (here[n] >= 0) else -1
+                degree = np.int32(spans[2 * n + 1] - spans[2 * n])
+                edge = np.int32(spans[2 * n] + np.int32(_choose(keys[n], hop, degree)))
+                edges[n] = edge if (degree > 0) & (here[n] >= 0) else -1
             for n in range(len(here)):
-                there[n] = indices[u64(max(lows[n], 0))] | (lows[n] >> 31)
+                prefetch(indices, edges[n + _AHEAD])
+                there[n] = indices[u64(max(edges[n], 0))] | (edges[n] >> 31)
 
 
 @kernel
