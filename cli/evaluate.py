@@ -37,6 +37,8 @@ if TYPE_CHECKING:
 @options.settings
 @options.seed
 @options.device
+@options.ray
+@options.workers
 @options.workspace
 @options.as_json
 def evaluate(as_json: bool, **arguments: Any) -> None:

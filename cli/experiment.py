@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 )
 @click.option("--out", metavar="DIR", help="Write the tables here.  [default: in the workspace]")
 @options.device
+@options.ray
+@options.workers
 @options.workspace
 @options.as_json
 def experiment(file: str, as_json: bool, **arguments: Any) -> None:

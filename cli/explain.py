@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 @options.by
 @options.seed
 @options.device
+@options.ray
+@options.workers
 @options.workspace
 @options.as_json
 def explain(
@@ -48,6 +50,8 @@ def explain(
         raise click.UsageError(
             "give either --user ID or --history ID,ID,…, with or without --item ID, or --all"
         )
+    if not everyone and options.taken(arguments, "ray", "workers"):
+        raise click.UsageError("--ray and --workers share out many users; add --all")
     import kgxai
 
     if history:  # as rows of CSV, so that an ID with a comma can be quoted

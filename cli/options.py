@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+from typing import Any
+
 import click
 
 from kgxai.workflows.registry import DEFAULT_WORKSPACE, EXPLAINERS, TEACHERS
@@ -70,3 +72,14 @@ style = click.option(
     default="template",
     help="With review, CEER writes a sentence about the best aspect.",
 )
+ray = click.option(
+    "--ray", metavar="local|ADDRESS", help="Share the work out over a Ray cluster, and resume it."
+)
+workers = click.option(
+    "--workers", type=int, metavar="N", help="Ray's workers.  [default: as many as fit]"
+)
+
+
+def taken(arguments: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Remove these options from a command's arguments, and return those that were given."""
+    return {name: value for name in names if (value := arguments.pop(name)) is not None}

@@ -19,9 +19,11 @@ NOTHING = (
 
 
 def _check_out(ctx: click.Context, option: click.Parameter, out: Path | None) -> Path | None:
-    if out and (out.suffix not in (".jsonl", ".json", ".csv") or not out.parent.is_dir()):
+    if out and (
+        out.suffix not in (".jsonl", ".json", ".csv", ".parquet") or not out.parent.is_dir()
+    ):
         raise click.UsageError(
-            f"--out {out} must end in .jsonl, .json or .csv, in a folder that exists"
+            f"--out {out} must end in .jsonl, .json, .csv or .parquet, in a folder that exists"
         )
     return out
 
@@ -32,7 +34,7 @@ out = click.option(
     "--out",
     type=click.Path(dir_okay=False, path_type=Path),
     callback=_check_out,
-    help="Write the rows to a .jsonl, .json or .csv file.",
+    help="Write the rows to a .jsonl, .json, .csv or .parquet file.",
 )
 
 
@@ -44,11 +46,16 @@ def write_file(rows: Iterable[Any], out: Path) -> int:
     """Return the number of rows. An earlier file stays as it was until the new one is whole."""
     partial = out.with_name(f".{out.name}.{os.getpid()}")
     try:
-        with partial.open("w", encoding="utf-8") as stream:
-            if out.suffix == ".csv":
-                count = _write_csv(iter(rows), stream)
-            else:
-                count = _write(rows, stream, as_list=out.suffix == ".json")
+        if out.suffix == ".parquet":
+            from kgxai.workflows.shards.tables import write_rows
+
+            count = write_rows(iter(rows), partial)
+        else:
+            with partial.open("w", encoding="utf-8") as stream:
+                if out.suffix == ".csv":
+                    count = _write_csv(iter(rows), stream)
+                else:
+                    count = _write(rows, stream, as_list=out.suffix == ".json")
         partial.replace(out)
     finally:
         partial.unlink(missing_ok=True)

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 @options.by
 @options.seed
 @options.device
+@options.ray
+@options.workers
 @options.workspace
 @options.as_json
 def scrutinize(
@@ -39,13 +41,18 @@ def scrutinize(
     """
     import kgxai
 
-    sizes = {n: size for n in ("users", "repaired_users") if (size := arguments.pop(n)) is not None}
+    sizes = options.taken(arguments, "users", "repaired_users")
+    cluster = options.taken(arguments, "ray", "workers")
     if user is None and item is None and not (apply or hide):
-        (print_json if as_json else show_scrutiny)(kgxai.scrutinize(**sizes, **arguments))
+        (print_json if as_json else show_scrutiny)(
+            kgxai.scrutinize(**sizes, **cluster, **arguments)
+        )
     elif user is None or item is None:
         raise click.UsageError("one dislike needs both --user and --item")
     elif sizes:
         raise click.UsageError("one dislike takes no sample of users; leave that option out")
+    elif cluster:
+        raise click.UsageError("one dislike needs no cluster; leave out --ray and --workers")
     else:
         repair = kgxai.scrutinize_pair(user, item, apply=apply, hide=hide, **arguments)
         if as_json:

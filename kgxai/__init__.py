@@ -22,10 +22,12 @@ if TYPE_CHECKING:
     from kgxai.workflows.recommend import recommend, recommend_all
     from kgxai.workflows.repair.pair import Repairer, scrutinize_pair
     from kgxai.workflows.scrutinize import scrutinize
+    from kgxai.workflows.shards.cluster import Cluster
     from kgxai.workflows.text.concepts import concepts
     from kgxai.workflows.train import distill, train
 
 _MODULES = {
+    "Cluster": "workflows.shards.cluster",
     "Models": "workflows.models",
     "Repairer": "workflows.repair.pair",
     "Server": "server.listening",
@@ -50,6 +52,7 @@ _MODULES = {
     "write_report": "report.write",
 }
 __all__ = [
+    "Cluster",
     "KgxaiError",
     "Models",
     "Repairer",

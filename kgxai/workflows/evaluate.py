@@ -7,7 +7,6 @@ from typing import Any
 from kgxai.core.dataset import Split
 from kgxai.errors import unknown
 from kgxai.workflows.display.shown import Shown
-from kgxai.workflows.feedback.steering import Steering
 from kgxai.workflows.figures import Figures
 from kgxai.workflows.lookup import check_positive
 from kgxai.workflows.measure import (
@@ -20,6 +19,8 @@ from kgxai.workflows.measure import (
 )
 from kgxai.workflows.models import Models, Teacher, WorkspacePath
 from kgxai.workflows.registry import CEILINGS, DEFAULT_WORKSPACE, PROBED, Kind, check_name, entry_of
+from kgxai.workflows.shards.cluster import Cluster, using
+from kgxai.workflows.shards.sharding import sharded
 from kgxai.workflows.text.evaluate import TextScores, evaluate_text, judge_settings, text_findings
 
 Intervals = dict[str, tuple[float, float]]
@@ -135,6 +136,8 @@ def evaluate(
     workspace: WorkspacePath = DEFAULT_WORKSPACE,
     seed: int = 0,
     device: str = "auto",
+    ray: str | Cluster | None = None,
+    workers: int | None = None,
 ) -> Evaluation:
     """Measure a teacher, and how faithfully each explainer in `by` and each reference explains it.
 
@@ -144,23 +147,30 @@ def evaluate(
 
     A text model's ratings and sentences are measured too, and no explainer runs unless `by` names
     one. `judge` adds Entail and Consistency, by the pretrained models that `settings` may name.
+
+    With `ray`, the users are shared out among that cluster's `workers`.
     """
     check_positive(top=top, users=users, ranked_users=ranked_users)
     if split not in ("valid", "test"):
         raise unknown("split", split, ["valid", "test"])
     asked = [check_name("explainer", name) for name in ([by] if isinstance(by, str) else by)]
+    cluster = using(ray, workers)
     models = Models(workspace, seed=seed, device=device)
     teacher, default = models.names(teacher, asked[0] if asked else None)
-    steering = Steering(models.dataset, models.feedback.read()) if with_feedback else None
+    dislikes = models.feedback.read() if with_feedback else None
     judging, text = judge_settings(teacher, judge, settings), None
     if entry_of(teacher).text:
         models.check(teacher, *(name for name in asked if name not in CEILINGS))
         text = evaluate_text(models, teacher, split, users, judging)
-    common: dict[str, Any] = {"top": top, "split": split, "users": users, "steering": steering}
-    if text and not asked:
-        found = measure_accuracy(models, teacher, **common)
-    else:
-        found = measure(models, teacher, asked or [default], ranked_users=ranked_users, **common)
+    with sharded(cluster) as sharding:
+        common: dict[str, Any] = {"top": top, "split": split, "users": users}
+        common |= {"dislikes": dislikes, "sharding": sharding}
+        if text and not asked:
+            found = measure_accuracy(models, teacher, **common)
+        else:
+            found = measure(
+                models, teacher, asked or [default], ranked_users=ranked_users, **common
+            )
     return evaluation_of(
         models, teacher, found, top=top, split=split, text=text, with_feedback=with_feedback
     )

@@ -1,14 +1,17 @@
 """`kgxai explain`."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, fields
 from functools import cache, cached_property
 from itertools import chain
 from typing import Any, Literal, cast, get_args
 
+import pyarrow as pa
+import torch
 from torch import Tensor
 
-from kgxai.core.ranking import LOWEST, ranks_of, user_batches
+from kgxai.core.ranking import LOWEST, ranks_of
 from kgxai.errors import UsageError, unknown
 from kgxai.workflows.display.shown import Rows, Stream
 from kgxai.workflows.feedback.steering import Steering, Visit
@@ -25,6 +28,9 @@ from kgxai.workflows.recommend import (
     recommendations,
 )
 from kgxai.workflows.registry import DEFAULT_WORKSPACE
+from kgxai.workflows.shards.cluster import Cluster, using
+from kgxai.workflows.shards.sharding import Sharding, sharded
+from kgxai.workflows.shards.tables import reason_from, rows_table
 from kgxai.workflows.text.review_style import ReviewStyle, check_review_style
 from kgxai.workflows.verify import measure_effects, verified
 from kgxai.workflows.visitor import check_visitable, visitor_items
@@ -115,11 +121,24 @@ def explain_all(
     workspace: WorkspacePath = DEFAULT_WORKSPACE,
     seed: int = 0,
     device: str = "auto",
+    ray: str | Cluster | None = None,
+    workers: int | None = None,
 ) -> Stream[Explanation]:
-    """Explain every user's `top` recommendations, a batch of users at a time."""
+    """Explain every user's `top` recommendations, a batch of users at a time.
+
+    With `ray`, the batches are shared out among that cluster's `workers`.
+    """
     check_positive(top=top)
-    explaining = Explaining(Models(workspace, seed=seed, device=device), teacher, by, style)
-    return Stream(explaining.of_all(top, verify), Explanations)
+    with ExitStack() as stack:
+        sharding = stack.enter_context(sharded(using(ray, workers)))
+        explaining = Explaining(Models(workspace, seed=seed, device=device), teacher, by, style)
+        rows = explaining.of_all(top, verify, sharding)
+        return Stream(_within(stack.pop_all(), rows), Explanations)
+
+
+def _within(stack: ExitStack, rows: Iterator[Explanation]) -> Iterator[Explanation]:
+    with stack:
+        yield from rows
 
 
 def _add_backdrops(rows: list[Explanation], models: Models) -> None:
@@ -174,10 +193,15 @@ class Explaining:
             past, given = visitor_items(models.graph, history, item)
             users, steering = past.new_zeros(1), Visit(models.dataset, past)
             check_visitable(models, *self.names)
-        return list(self._rows(users, steering, given, top, verify))
+        return list(self.of_batch(steering, given, top, verify)(users.to(models.device)))
 
-    def of_all(self, top: int = 20, verify: bool = False) -> Iterator[Explanation]:
-        return self._rows(*audience(self._models, None), None, top, verify)
+    def of_all(
+        self, top: int = 20, verify: bool = False, sharding: Sharding | None = None
+    ) -> Iterator[Explanation]:
+        models = self._models
+        job = _Everyone(*self.names, self._style, top, verify, models.feedback.read())
+        users = torch.arange(models.graph.num_users)
+        return chain.from_iterable((sharding or Sharding()).map(models, job, users, "explaining"))
 
     @cached_property
     def _explainer(self) -> Any:
@@ -190,10 +214,10 @@ class Explaining:
     def _writer(self) -> ReviewStyle:
         return ReviewStyle(self._models)
 
-    def _rows(
-        self, everyone: Tensor, steering: Steering, given: Tensor | None, top: int, verify: bool
-    ) -> Iterator[Explanation]:
-        # Outside the generator, so that training and its errors come before any output.
+    def of_batch(
+        self, steering: Steering, given: Tensor | None, top: int, verify: bool
+    ) -> Callable[[Tensor], Iterable[Explanation]]:
+        """Return what explains a batch of users. Training and its errors come now."""
         models, (teacher, by) = self._models, self.names
         if verify:
             check_maskable(teacher, models.maskable(teacher), by, "verified", "leave out --verify")
@@ -235,12 +259,39 @@ class Explaining:
                 text = own[0].text if own else ALL_MASKED if masks else no_reason(found)
                 yield Explanation(**vars(row), text=text, reasons=own)
 
-        task = "explaining" if len(everyone) > 1 else None
-        batches = map(rows, user_batches(models.graph, everyone, task))
         if self._style == "template":
-            return chain.from_iterable(batches)
+            return rows
         writer = self._writer
-        return (row for batch in batches for row in _in_review_style(writer, list(batch)))
+        return lambda users: _in_review_style(writer, list(rows(users)))
+
+
+@dataclass(frozen=True)
+class _Everyone:
+    """The job of `explain_all`."""
+
+    teacher: str
+    by: str
+    style: Style
+    top: int
+    verify: bool
+    dislikes: list[Dislike]
+
+    def start(self, models: Models) -> Callable[[Tensor], Iterable[Explanation]]:
+        explaining = Explaining(models, self.teacher, self.by, self.style)
+        steering = Steering(models.dataset, self.dislikes)
+        return explaining.of_batch(steering, None, self.top, self.verify)
+
+    @property
+    def _kind(self) -> type[Explanation]:
+        return Explanation if self.style == "template" else ReviewExplanation
+
+    def pack(self, parts: list[Iterable[Explanation]]) -> pa.Table:
+        return rows_table(list(chain(*parts)), (field.name for field in fields(self._kind)))
+
+    def unpack(self, table: pa.Table) -> Iterable[Explanation]:
+        for some in table.to_batches(1000):
+            for row in some.to_pylist():
+                yield self._kind(**row | {"reasons": list(map(reason_from, row["reasons"]))})
 
 
 def _in_review_style(writer: ReviewStyle, rows: list[Explanation]) -> Iterator[Explanation]:
@@ -249,5 +300,5 @@ def _in_review_style(writer: ReviewStyle, rows: list[Explanation]) -> Iterator[E
     written = dict(zip(best, writer.sentences(cases), strict=True))
     for place, row in enumerate(rows):
         text, why = written.get(place, ("", "there is no reason to write about"))
-        fields: dict[str, Any] = vars(row) | {"text": text or row.text}
-        yield ReviewExplanation(**fields, generated=bool(text), fallback=why or None)
+        values: dict[str, Any] = vars(row) | {"text": text or row.text}
+        yield ReviewExplanation(**values, generated=bool(text), fallback=why or None)

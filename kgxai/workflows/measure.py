@@ -1,6 +1,6 @@
 """Running a teacher and its explainers over users, and keeping every metric by user."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -19,10 +19,13 @@ from kgxai.metrics.fidelity import item_overlap, spearman
 from kgxai.workflows.accuracy import accuracy
 from kgxai.workflows.failures import FAILURE_TOP, Failures, evaluated_users
 from kgxai.workflows.feedback.steering import Steering
+from kgxai.workflows.feedback.store import Dislike
 from kgxai.workflows.models import Models
 from kgxai.workflows.pairing import EXPLAINING, allows_ceiling, can_mask, shared_kind
 from kgxai.workflows.registry import CEILINGS, REFERENCES, Kind, entry_of, is_foreign
 from kgxai.workflows.removal import REASONS, Removal
+from kgxai.workflows.shards.sharding import Sharding
+from kgxai.workflows.shards.tables import FrameJob, Frames, joined
 
 CHANCE, WITH_FEEDBACK = "chance", "with feedback"
 # Users for whom students rank every item. One that follows paths has to search for each item.
@@ -71,14 +74,16 @@ def measure(
     split: Split = "test",
     users: int | None = None,
     ranked_users: int | None = None,
-    steering: Steering | None = None,
+    dislikes: list[Dislike] | None = None,
+    sharding: Sharding | None = None,
     among: Tensor | None = None,
     keep: bool = False,
 ) -> Measurements:
     """Measure the explainers asked for and the references. An undefined metric has no rows.
 
-    `steering` adds the teacher's accuracy under that feedback, and changes nothing else. The users
-    are sampled from `among`: by default, those with held-out items. `keep` fills in `listed`.
+    `dislikes` add the teacher's accuracy under them, and change nothing else. The users are sampled
+    from `among`: by default, those with held-out items. `keep` fills in `listed`. A cluster sends
+    back only the table and the cases, and no reasons.
     """
     kind, names = shared_kind(teacher, asked), list(dict.fromkeys([*asked, *REFERENCES, *CEILINGS]))
     usable = [
@@ -97,14 +102,8 @@ def measure(
     everyone = sample_users(among, users, models.seed)
     most = min(_RANKED_USERS[entry_of(name).kind or kind] for name in usable)
     ranked = sample_users(everyone, ranked_users or most, models.seed)
-    explainers = {name: models.explainer(name, teacher, kind) for name in usable}
-
-    run = _Run(models, teacher, explainers, split, top, keep)
-    for batch in user_batches(models.graph, everyone, "comparing reasons"):
-        run.add(batch, torch.isin(batch, ranked))
-        if steering:
-            run.add_steered(batch, steering)
-    results = run.table(), run.cases(), run.listed()
+    job = _Measuring(teacher, usable, kind, split, top, ranked, dislikes)
+    results = job.results(models, everyone, "comparing reasons", sharding, keep)
     return Measurements(kind, names, len(everyone), len(ranked), *results)
 
 
@@ -115,16 +114,14 @@ def measure_accuracy(
     top: int = 20,
     split: Split = "test",
     users: int | None = None,
-    steering: Steering | None = None,
+    dislikes: list[Dislike] | None = None,
+    sharding: Sharding | None = None,
 ) -> Measurements:
     """Measure the teacher's ranking alone, with no explainer and no reference."""
     everyone = sample_users(evaluated_users(models.dataset, split), users, models.seed)
-    run = _Run(models, teacher, {}, split, top)
-    for batch in user_batches(models.graph, everyone, "ranking"):
-        run.add(batch, torch.zeros_like(batch, dtype=torch.bool))
-        if steering:
-            run.add_steered(batch, steering)
-    return Measurements(shared_kind(teacher, []), [], len(everyone), 0, run.table(), run.cases())
+    job = _Measuring(teacher, [], shared_kind(teacher, []), split, top, everyone[:0], dislikes)
+    results = job.results(models, everyone, "ranking", sharding)
+    return Measurements(job.kind, [], len(everyone), 0, *results)
 
 
 def served(models: Models, teacher: str, users: Tensor, split: Split) -> Tensor:
@@ -174,6 +171,62 @@ def faithfulness(own: Reasons | None, given: Reasons) -> dict[str, Tensor]:
     return {}
 
 
+@dataclass(frozen=True)
+class _Measuring(FrameJob):
+    """Students rank every item for the `ranked` users only."""
+
+    teacher: str
+    explainers: list[str]
+    kind: Kind
+    split: Split
+    top: int
+    ranked: Tensor
+    dislikes: list[Dislike] | None
+
+    def results(
+        self,
+        models: Models,
+        users: Tensor,
+        task: str,
+        sharding: Sharding | None,
+        keep: bool = False,
+    ) -> tuple[pd.DataFrame, Cases, Listed | None]:
+        if sharding and sharding.cluster:
+            frames = joined(list(sharding.map(models, self, users, task)))
+            owners, items, ranks = torch.tensor(frames["cases"].to_numpy().T)
+            return frames["metrics"], Cases(owners, items, ranks, {}, {}), None
+        run, add = self._open(models, keep)
+        for batch in user_batches(models.graph, users, task):
+            add(batch)
+        return run.table(), run.cases(), run.listed()
+
+    def start(self, models: Models) -> Callable[[Tensor], Frames]:
+        run, add = self._open(models)
+
+        def frames(users: Tensor) -> Frames:
+            run.clear()
+            add(users)
+            cases = run.cases()
+            columns = {"user": cases.users, "item": cases.items, "rank": cases.ranks}
+            listed = pd.DataFrame({name: column.cpu() for name, column in columns.items()})
+            return {"metrics": run.table(), "cases": listed}
+
+        return frames
+
+    def _open(self, models: Models, keep: bool = False) -> tuple["_Run", Callable[[Tensor], None]]:
+        explainers = {n: models.explainer(n, self.teacher, self.kind) for n in self.explainers}
+        run = _Run(models, self.teacher, explainers, self.split, self.top, keep)
+        steering = None if self.dislikes is None else Steering(models.dataset, self.dislikes)
+        ranked = self.ranked.to(models.device)
+
+        def add(users: Tensor) -> None:
+            run.add(users, torch.isin(users, ranked))
+            if steering:
+                run.add_steered(users, steering)
+
+        return run, add
+
+
 class _Run:
     def __init__(
         self,
@@ -196,11 +249,15 @@ class _Run:
         folds = self._maskable and entry_of(teacher).kind == "items"
         self._removal = Removal(self._graph, cast(Maskable, self._teacher), top) if folds else None
         self._popularity = models.teacher("popularity")
+        self._keep = keep
+        self.clear()
+
+    def clear(self) -> None:
         self._rows: list[pd.DataFrame] = []
         self._cases: list[Tensor] = []
         self._reasons: dict[str, list[Any]] = {}
         self._falls: dict[str, list[Tensor]] = {}
-        self._keep, self._pairs = keep, list[Tensor]()
+        self._pairs: list[Tensor] = []
         self._kept: dict[str, list[Any]] = {}
 
     def add(self, users: Tensor, ranked: Tensor) -> None:

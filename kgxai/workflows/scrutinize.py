@@ -1,14 +1,16 @@
 """`kgxai scrutinize`: does masking a reason make the teacher drop the recommendation?"""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
+import pandas as pd
 import torch
 from torch import Tensor
 
 from kgxai.core.protocols import Maskable
-from kgxai.core.ranking import sample_users, scores_of, user_batches
+from kgxai.core.ranking import sample_users, scores_of
 from kgxai.workflows.display.shown import Shown
 from kgxai.workflows.failures import Failures, evaluated_users
 from kgxai.workflows.feedback.store import Scope
@@ -18,7 +20,10 @@ from kgxai.workflows.pairing import check_maskable
 from kgxai.workflows.registry import DEFAULT_WORKSPACE
 from kgxai.workflows.repair.pair import Repairer, check_goal
 from kgxai.workflows.repair.survey import Survey, survey
-from kgxai.workflows.wording import Reason, Wording
+from kgxai.workflows.shards.cluster import Cluster, using
+from kgxai.workflows.shards.sharding import sharded
+from kgxai.workflows.shards.tables import FrameJob, Frames, joined, reason_fields, reason_from
+from kgxai.workflows.wording import Reason
 
 _EXAMPLES = 3
 
@@ -62,59 +67,79 @@ def scrutinize(
     workspace: WorkspacePath = DEFAULT_WORKSPACE,
     seed: int = 0,
     device: str = "auto",
+    ray: str | Cluster | None = None,
+    workers: int | None = None,
 ) -> Scrutiny:
     """Mask the best reason of every failure case: a top-3 item that is not a test item.
 
     `users` samples the users with test items. The cases of `repaired_users` of them are also
     repaired, out of the `top` and at this `scope`. Feedback is neither used nor stored.
+    With `ray`, the users are shared out among that cluster's `workers`.
     """
     check_positive(users=users, repaired_users=repaired_users)
     check_goal(scope, top)
+    cluster = using(ray, workers)
     models = Models(workspace, seed=seed, device=device)
     teacher, by = models.names(teacher, by)
     everyone = sample_users(evaluated_users(models.dataset, "test", teacher), users, seed)
     instead = "use `kgxai evaluate`" + ", or --user and --item" * models.estimates(teacher, by)
     check_maskable(teacher, models.maskable(teacher), by, "masked", instead)
-    explainer, random = models.explainer(by, teacher), models.explainer("random", teacher)
-    recommender = cast(Maskable, models.teacher(teacher))
+    with sharded(cluster) as sharding:
+        frames = joined(
+            list(sharding.map(models, _Masking(teacher, by), everyone, "masking reasons"))
+        )
+        repaired = sample_users(everyone, repaired_users, seed)
+        repairs = survey(Repairer(models, teacher, by), repaired, scope, top, sharding=sharding)
 
-    parts = []
-    found: list[Any] = []
-    for batch in user_batches(models.graph, everyone, "masking reasons"):
-        scores = scores_of(recommender, models.graph, batch)
-        cases = Failures(models.dataset, "test", batch, scores)
-        found.append(explainer.explain(cases.users, cases.items, 1))
-        falls = cases.falls(recommender, found[-1])
-        by_chance = cases.falls(recommender, random.explain(cases.users, cases.items, 1))
-        parts.append(torch.stack([cases.users, cases.items, cases.ranks, falls, by_chance]))
-    table, reasons = torch.cat(parts, 1), found[0].cat(found)
-    falls, by_chance = table[3:]
-
-    wording, examples = Wording(models.dataset), []
-    largest = falls.argsort(descending=True, stable=True)[: min(_EXAMPLES, int((falls > 0).sum()))]
-    for (user, row, rank, fall, _), masked in zip(
-        table.T[largest].tolist(),
-        wording.reasons(table[0, largest], table[1, largest], reasons[largest]),
-        strict=True,
-    ):
-        item = wording.item(row)
+    falls, by_chance = (torch.tensor(frames["cases"][n].to_numpy()) for n in ("fall", "by_chance"))
+    wording, examples = models.wording, []
+    largest = frames["largest"].sort_values("fall", ascending=False, kind="stable")[:_EXAMPLES]
+    for user, row, rank, fall, worded in largest.itertuples(index=False):
+        item, masked = wording.item(row), list(map(reason_from, json.loads(worded)))
         examples.append(Case(wording.node(user).id, item.id, item.name, rank, rank + fall, masked))
     return Scrutiny(
         teacher=teacher,
         by=by,
         cases=len(falls),
-        without_reason=int((~reasons.present).sum()),
+        without_reason=int((frames["cases"]["reasons"] == 0).sum()),
         apc=_mean(falls),
         fell=_mean(falls > 0),
         random_apc=_mean(by_chance),
         random_fell=_mean(by_chance > 0),
         largest_falls=examples,
-        repairs=survey(
-            Repairer(models, teacher, by), sample_users(everyone, repaired_users, seed), scope, top
-        ),
+        repairs=repairs,
     )
 
 
+@dataclass(frozen=True)
+class _Masking(FrameJob):
+    """For a batch of users: each case's falls, and the largest of them with what was masked."""
+
+    teacher: str
+    by: str
+
+    def start(self, models: Models) -> Callable[[Tensor], Frames]:
+        explainer, random = (models.explainer(name, self.teacher) for name in (self.by, "random"))
+        recommender = cast(Maskable, models.teacher(self.teacher))
+
+        def frames(users: Tensor) -> Frames:
+            scores = scores_of(recommender, models.graph, users)
+            cases = Failures(models.dataset, "test", users, scores)
+            found = explainer.explain(cases.users, cases.items, 1)
+            falls = cases.falls(recommender, found)
+            by_chance = cases.falls(recommender, random.explain(cases.users, cases.items, 1))
+            columns = cases.users, cases.items, cases.ranks, falls, by_chance, found.present.sum(1)
+            names = ["user", "item", "rank", "fall", "by_chance", "reasons"]
+            table = pd.DataFrame(torch.stack(columns, 1).cpu().numpy(), columns=names)
+            best = falls.argsort(descending=True, stable=True)[
+                : min(_EXAMPLES, int((falls > 0).sum()))
+            ]
+            worded = models.wording.reasons(cases.users[best], cases.items[best], found[best])
+            masked = pd.array([json.dumps(list(map(reason_fields, own))) for own in worded], "str")
+            return {"cases": table, "largest": table.iloc[best.tolist(), :4].assign(masked=masked)}
+
+        return frames
+
+
 def _mean(values: Tensor) -> float | None:
-    # A GPU multiplies by 1 / n, and would differ from `evaluate` in the last digit.
-    return values.cpu().double().mean().item() if len(values) else None
+    return values.double().mean().item() if len(values) else None

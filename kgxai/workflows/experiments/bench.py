@@ -6,6 +6,7 @@ from typing import Any
 
 from kgxai.core.progress import log
 from kgxai.core.settings import Settings
+from kgxai.data.summary import Summary
 from kgxai.text.concepts.mining import ConceptSettings
 from kgxai.text.concepts.table import Concepts
 from kgxai.workflows.experiments.building import build
@@ -21,15 +22,18 @@ from kgxai.workflows.workspace import Workspace
 
 
 class Bench:
-    def __init__(self, study: Study, store: Store, device: str) -> None:
+    def __init__(
+        self, study: Study, store: Store, device: str, built: Summary | None = None
+    ) -> None:
+        """`built` is the summary of the graph, if another process has just built it."""
         self.study, self.store, self._device = study, store, device
         self.trials: list[dict[str, Any]] = []
-        self._chosen: dict[Arm, Settings] = {}
+        self.tuned: dict[Arm, Settings] = {}
         self._concepts: dict[ConceptSettings, Concepts] = {}
         self._first = store.workspace(study.name, study.seeds[0])
         self._filled: set[Path] = {self._first}
-        self._summary = build(study, store, self._first)
-        for warning in self._summary.warnings:
+        self.summary = built or build(study, store, self._first)
+        for warning in () if built else self.summary.warnings:
             log.warning("Warning for dataset %s: %s", study.name, warning)
 
     def open(self, seed: int, variant: str | None = None) -> Models:
@@ -40,7 +44,7 @@ class Bench:
         path = self.store.workspace(self.study.name, seed, variant)
         if path not in self._filled:
             dataset = Workspace(self._first).load_dataset()
-            Workspace(path).store_dataset(dataset, self._summary, force=True)
+            Workspace(path).store_dataset(dataset, self.summary, force=True)
             self._filled.add(path)
         models = Models(path, seed=seed, device=self._device)
         models.text.cache = self.store.vectors
@@ -48,21 +52,21 @@ class Bench:
 
     def chosen(self, models: Models, arm: Arm) -> Settings:
         """Return a model's settings. It is tuned in the `models` that first ask for them."""
-        if arm in self._chosen:
-            return self._chosen[arm]
+        if arm in self.tuned:
+            return self.tuned[arm]
         tried = self.study.candidates[arm.name.removesuffix(VANILLA)]
         self.supply(models, arm.name, tried, self.study.concepts)
         with self.store.turn(f"tune-{self.study.name}-{arm.name}"):
             scores = tune(models, self.store, arm, tried)
-        self._chosen[arm], start = tried[best_trial(scores)], dict(tried[0])
+        self.tuned[arm], start = tried[best_trial(scores)], dict(tried[0])
         for settings, score in zip(tried, scores, strict=True):
             changes = [f"{key}={value}" for key, value in settings if value != start[key]]
             self.trials.append(
                 {"dataset": self.study.name, "model": arm.name, "teacher": arm.teacher}
                 | {"changes": " ".join(changes), "validation": score}
-                | {"chosen": settings is self._chosen[arm]}
+                | {"chosen": settings is self.tuned[arm]}
             )
-        return self._chosen[arm]
+        return self.tuned[arm]
 
     def supply(
         self, models: Models, name: str, settings: Iterable[Settings], wanted: ConceptSettings

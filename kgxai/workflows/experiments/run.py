@@ -2,13 +2,17 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 from kgxai.core.progress import log
 from kgxai.core.runtime import pick_device
+from kgxai.core.settings import Settings
+from kgxai.data.summary import Summary
 from kgxai.errors import UsageError
 from kgxai.text.pretrained import MissingModel
 from kgxai.workflows.accuracy import users_with
@@ -34,8 +38,12 @@ from kgxai.workflows.registry import (
     VANILLA,
     entry_of,
 )
+from kgxai.workflows.shards.cluster import Cluster, using
+from kgxai.workflows.shards.connection import ClusterError
 from kgxai.workflows.wording import Wording
 from kgxai.workflows.workspace import Workspace
+
+_Runs = dict[str, dict[str, Any]]  # by teacher
 
 
 @dataclass(frozen=True)
@@ -57,21 +65,29 @@ def experiment(
     out: str | os.PathLike[str] | None = None,
     workspace: WorkspacePath = DEFAULT_WORKSPACE,
     device: str = "auto",
+    ray: str | Cluster | None = None,
+    workers: int | None = None,
 ) -> Experiment:
     """Run what a TOML file describes, or `only` some datasets or models, and write the tables.
 
     Sources are relative to `data`, or else to the file. Work is kept in the workspace under
     `experiments/<the file's name>`, and so are the tables unless `out` names another folder.
+    With `ray`, each seed of each dataset goes to a worker, which needs the workspace's disk.
     """
     chosen = [only] if isinstance(only, str) else list(dict.fromkeys(only))
     studies = read_plan(Path(file), None if data is None else Path(data), chosen)
     pick_device(device)
+    cluster = using(ray, workers)
     store = Store(Workspace(workspace), Path(file).stem)
     folder = store.path if out is None else Path(out)
     folder.mkdir(parents=True, exist_ok=True)
     blocks, texts, trials = [], [], []
     try:
-        for runner in [_Runner(study, store, device) for study in studies]:
+        runners = [_Runner(study, store, device) for study in studies]
+        with cluster as opened:
+            if opened:
+                _share_out(opened, runners, Path(workspace), Path(file).stem, device)
+        for runner in runners:
             blocks += runner.run()
             texts += runner.text.run() if runner.text else []
             trials += runner.bench.trials
@@ -101,7 +117,8 @@ def _check(study: Study, models: Models) -> None:
 class _Runner:
     def __init__(self, study: Study, store: Store, device: str) -> None:
         """Build the study's graph, and check that its models fit it."""
-        self._study, self._store, self.bench = study, store, Bench(study, store, device)
+        self.study, self.bench = study, Bench(study, store, device)
+        self.done: dict[int, _Runs] = {}  # by seed, what a cluster has run
         models = self.bench.open(study.seeds[0])
         try:
             _check(study, models)
@@ -110,15 +127,94 @@ class _Runner:
             raise type(error)(f"dataset {study.name!r}: {error}") from None
 
     def run(self) -> list[Block]:
-        study = self._study
-        blocks = {teacher: Block(study.name, teacher, []) for teacher in study.explainers}
-        for seed in study.seeds if blocks else ():
-            models = self.bench.open(seed)
-            for teacher, block in blocks.items():
-                log.info("Dataset %s, seed %d, teacher %s.", study.name, seed, teacher)
-                marks = [self._train(models, arm) for arm in self._arms(teacher)]
-                block.runs.append(self._measure(models, teacher, marks))
-        return list(blocks.values())
+        study = self.study
+        seeds = study.seeds if study.explainers else []
+        runs = [self.done.get(seed) or _Seed(self.bench).run(seed) for seed in seeds]
+        return [Block(study.name, name, [own[name] for own in runs]) for name in study.explainers]
+
+
+def _share_out(
+    cluster: Cluster, runners: list[_Runner], workspace: Path, name: str, device: str
+) -> None:
+    """Run each dataset's seeds on a cluster. If the first one tunes, the others wait for it."""
+    runners = [runner for runner in runners if runner.study.explainers]
+    if not runners:
+        log.info("Text models run in this process, so there is nothing for Ray to do.")
+        return
+    with NamedTemporaryFile(dir=runners[0].bench.store.path, prefix=".shared-") as sign:
+        worker = _Elsewhere(
+            Path.cwd(), workspace.resolve(), name, device, Path(sign.name).resolve()
+        )
+        dispatch, owners = cluster.map(worker.open, pick_device(device)), {}
+
+        def send(runner: _Runner, seeds: list[int], tuned: dict[Arm, Settings]) -> None:
+            for seed in seeds:
+                owners[label := f"dataset {runner.study.name}, seed {seed}"] = runner, seed
+                dispatch.add(label, (runner.study, runner.bench.summary, seed, tuned))
+
+        for runner in runners:
+            send(runner, runner.study.seeds[:1], {})
+            if (fixed := _Seed(runner.bench).untuned()) is not None:
+                send(runner, runner.study.seeds[1:], fixed)
+        while len(dispatch):
+            for label, (runs, tuned, trials) in dispatch.finished():
+                runner, seed = owners[label]
+                log.info("Finished %s.", label)
+                runner.done[seed] = runs
+                if seed == runner.study.seeds[0]:
+                    runner.bench.tuned, runner.bench.trials = tuned, trials
+                    if _Seed(runner.bench).untuned() is None:
+                        send(runner, runner.study.seeds[1:], tuned)
+
+
+@dataclass(frozen=True)
+class _Elsewhere:
+    """An experiment as a worker sees it. `sign` is a file that shows whether the disk is shared."""
+
+    folder: Path
+    workspace: Path
+    name: str
+    device: str
+    sign: Path
+
+    def open(self) -> Callable[[Any], Any]:
+        if not self.sign.exists():
+            raise ClusterError(
+                f"a worker does not see {self.workspace}, where an experiment keeps its models; "
+                "put the workspace on a disk that all nodes have at that path, or use --ray local"
+            )
+        with suppress(OSError):  # settings may name a pretrained model by a relative path
+            os.chdir(self.folder)
+        return self._run
+
+    def _run(self, task: tuple[Study, Summary, int, dict[Arm, Settings]]) -> tuple[Any, ...]:
+        study, summary, seed, tuned = task
+        bench = Bench(study, Store(Workspace(self.workspace), self.name), self.device, summary)
+        bench.tuned |= tuned
+        return _Seed(bench).run(seed), bench.tuned, bench.trials
+
+
+class _Seed:
+    """Trains and measures a study's teachers and explainers with one seed."""
+
+    def __init__(self, bench: Bench) -> None:
+        self._study, self._store, self.bench = bench.study, bench.store, bench
+
+    def run(self, seed: int) -> _Runs:
+        models, runs = self.bench.open(seed), {}
+        for teacher in self._study.explainers:
+            log.info("Dataset %s, seed %d, teacher %s.", self._study.name, seed, teacher)
+            marks = [self._train(models, arm) for arm in self._arms(teacher)]
+            runs[teacher] = self._measure(models, teacher, marks)
+        return runs
+
+    def untuned(self) -> dict[Arm, Settings] | None:
+        """Return every model's settings, if none has any to choose from."""
+        arms = (arm for teacher in self._study.explainers for arm in self._arms(teacher))
+        tried = {arm: self._study.candidates[arm.name.removesuffix(VANILLA)] for arm in arms}
+        if any(len(settings) > 1 for settings in tried.values()):
+            return None
+        return {arm: settings[0] for arm, settings in tried.items()}
 
     def _arms(self, teacher: str) -> Iterator[Arm]:
         """Yield what has to be trained, each after the models that it is built on."""

@@ -1,6 +1,8 @@
 """How well repair works on a teacher's failure cases, beside random masks of the same size."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 import pandas as pd
@@ -9,7 +11,6 @@ from torch import Tensor
 
 from kgxai.core.dataset import Split
 from kgxai.core.folding import Folded
-from kgxai.core.progress import track
 from kgxai.core.protocols import Maskable
 from kgxai.core.ranking import ranks_of, scores_of, top_items, user_batches
 from kgxai.core.reasons import AspectReasons, Reasons, kind_of
@@ -19,8 +20,11 @@ from kgxai.metrics.repair import f_ns, necessity, sufficiency
 from kgxai.workflows.accuracy import accuracy
 from kgxai.workflows.failures import Failures
 from kgxai.workflows.feedback.store import Scope
+from kgxai.workflows.models import Models
 from kgxai.workflows.repair.goal import MOST_MASKED, Fix, Goal
 from kgxai.workflows.repair.pair import Repairer
+from kgxai.workflows.shards.sharding import Sharding
+from kgxai.workflows.shards.tables import FrameJob, Frames, joined
 
 _USERS = 32  # in a batch
 
@@ -57,25 +61,45 @@ class Survey:
 
 
 def survey(
-    repairer: Repairer, everyone: Tensor, scope: Scope, top: int, split: Split = "test"
+    repairer: Repairer,
+    everyone: Tensor,
+    scope: Scope,
+    top: int,
+    split: Split = "test",
+    sharding: Sharding | None = None,
 ) -> Survey:
-    models, cases = repairer.models, 0
-    tables: dict[str, list[pd.DataFrame]] = {"repair": [], "random": []}
-    for users in track(everyone.split(_USERS), "repairing"):
-        goals = failure_goals(repairer, users, scope, top, split)
-        cases += len(goals)
+    job = _Surveying(*repairer.names, scope, top, split)
+    parts = (sharding or Sharding()).map(repairer.models, job, everyone, "repairing", _USERS)
+    frames = joined(list(parts))
+    cases = int(frames["cases"]["cases"].sum()) if frames else 0
+    scores = {name: _summary(frames.get(name), cases, top) for name in ("repair", "random")}
+    return Survey(scope, top, len(everyone), cases, **scores)
+
+
+@dataclass(frozen=True)
+class _Surveying(FrameJob):
+    teacher: str
+    by: str
+    scope: Scope
+    top: int
+    split: Split
+
+    def start(self, models: Models) -> Callable[[Tensor], Frames]:
+        return partial(self._repair, Repairer(models, self.teacher, self.by))
+
+    def _repair(self, repairer: Repairer, users: Tensor) -> Frames:
+        goals = failure_goals(repairer, users, self.scope, self.top, self.split)
         fixes = [(goal, fix) for goal in goals if (fix := repairer.fix(goal))]
+        parts = [{"cases": pd.DataFrame({"cases": [len(goals)]})}]
         for kind in sorted({kind_of(fix.reasons) for _, fix in fixes}):
             fixed = [(goal, fix) for goal, fix in fixes if kind_of(fix.reasons) == kind]
-            pairs = _Pairs(repairer, [goal for goal, _ in fixed], split)
+            pairs = _Pairs(repairer, [goal for goal, _ in fixed], self.split)
             reasons: list[Any] = [fix.reasons for _, fix in fixed]
             found = Fix(reasons[0].cat(reasons), torch.cat([fix.nodes for _, fix in fixed]))
-            random = models.explainer("random", repairer.names[0], kind)
-            drawn = random.explain(pairs.users, pairs.items, MOST_MASKED)
-            tables["repair"].append(pairs.effects(found))
-            tables["random"].append(pairs.effects(_as_large_as(found, drawn)))
-    scores = {name: _summary(parts, cases, top) for name, parts in tables.items()}
-    return Survey(scope, top, len(everyone), cases, **scores)
+            random = repairer.models.explainer("random", self.teacher, kind)
+            drawn = _as_large_as(found, random.explain(pairs.users, pairs.items, MOST_MASKED))
+            parts.append({"repair": pairs.effects(found), "random": pairs.effects(drawn)})
+        return joined(parts)
 
 
 def failure_goals(
@@ -163,10 +187,9 @@ def _all_but(graph: Graph, users: Tensor, items: Tensor, reasons: Reasons) -> Te
     return nodes.masked_fill((nodes[:, :, None] == reasons.interior.flatten(1)[:, None]).any(2), -1)
 
 
-def _summary(parts: list[pd.DataFrame], cases: int, top: int) -> RepairScores:
-    if not parts:
+def _summary(table: pd.DataFrame | None, cases: int, top: int) -> RepairScores:
+    if table is None:
         return RepairScores(0.0 if cases else None, *[None] * 8)
-    table = pd.concat(parts)
     mean: dict[str, Any] = {
         name: None if pd.isna(value) else float(value) for name, value in table.mean().items()
     }
