@@ -57,7 +57,9 @@ def export(graph: Graph, nodes: Tensor, relations: Tensor, folder: Path) -> None
         )
 
 
-def run_peer(python: Path, model: Any, name_there: str, config: dict[str, Any]) -> dict[str, Any]:
+def run_peer(
+    python: Path, model: Any, name_there: str, config: dict[str, Any], work: str = "search"
+) -> dict[str, Any]:
     """Return what `hopwise_search.py` measured for its twin of a PGPR or CAFE `model`."""
     metapaths = [[[None, "user"], *([name(r), "entity"] for r in m)] for m in model.graph.metapaths]
     with tempfile.TemporaryDirectory() as folder:
@@ -66,7 +68,7 @@ def run_peer(python: Path, model: Any, name_there: str, config: dict[str, Any]) 
             json.dumps(config | {"path_constraint": metapaths})
         )
         script = Path(__file__).with_name("hopwise_search.py")
-        command = [python.absolute(), script, name_there, str(torch.get_num_threads())]
+        command = [python.absolute(), script, name_there, work, str(torch.get_num_threads())]
         subprocess.run(command, cwd=folder, check=True)
         return json.loads((Path(folder) / "result.json").read_text())
 

@@ -1,4 +1,4 @@
-"""The peer's half of `pgpr_search` and `cafe_search`. It runs in hopwise's venv."""
+"""The peer's half of the benchmarks of PGPR and CAFE. It runs in hopwise's venv."""
 
 import json
 import sys
@@ -15,7 +15,24 @@ from hopwise.data import create_dataset
 from hopwise.model.knowledge_aware_recommender.cafe import CAFE, MetaProgramExecutor
 from hopwise.model.knowledge_aware_recommender.pgpr import PGPR
 
-_EPOCHS, _BATCH = 3, 32
+_EPOCHS, _BATCH, _STEPS = 3, 32, 15
+
+
+def learn(model: PGPR, optimiser: torch.optim.Optimizer, users: torch.Tensor) -> None:
+    optimiser.zero_grad()
+    model.calculate_loss({model.USER_ID: users}).backward()
+    optimiser.step()
+
+
+def pgpr_training(config: Config, dataset: object, users: torch.Tensor) -> dict[str, object]:
+    """Time each step but the first. A step has one episode for each of a batch of random users."""
+    model, seconds = PGPR(config, dataset), []
+    optimiser = torch.optim.Adam(model.parameters(), config["learning_rate"])
+    for batch in users[torch.randint(len(users), (1 + _STEPS, config["train_batch_size"]))]:
+        began = time.perf_counter()
+        learn(model, optimiser, batch)
+        seconds.append(time.perf_counter() - began)
+    return {"seconds": seconds[1:]}
 
 
 def pgpr(config: Config, dataset: object, users: torch.Tensor) -> Callable[[torch.Tensor], int]:
@@ -23,9 +40,7 @@ def pgpr(config: Config, dataset: object, users: torch.Tensor) -> Callable[[torc
     optimiser = torch.optim.Adam(model.parameters(), 1e-4)
     for _ in range(_EPOCHS):
         for batch in users[torch.randperm(len(users))].split(_BATCH):
-            optimiser.zero_grad()
-            model.calculate_loss({model.USER_ID: batch}).backward()
-            optimiser.step()
+            learn(model, optimiser, batch)
     return lambda batch: len(model.eval().beam_search(batch)[0])
 
 
@@ -40,9 +55,16 @@ def cafe(config: Config, dataset: object, users: torch.Tensor) -> Callable[[torc
     return lambda batch: len(model.full_sort_predict({model.USER_ID: batch})[1])
 
 
+def searching(search: Callable[[torch.Tensor], int], users: torch.Tensor) -> dict[str, object]:
+    began = time.perf_counter()
+    with torch.no_grad():
+        paths = sum(map(search, users.split(_BATCH)))
+    return {"users": len(users), "paths": paths, "seconds": [time.perf_counter() - began]}
+
+
 def main() -> None:
     torch.set_num_threads(int(sys.argv.pop()))
-    name = sys.argv.pop()
+    work, name = sys.argv.pop(), sys.argv.pop()
     torch.manual_seed(0)
     columns = {
         f"{k}emb": [f"{k}_embedding_id", f"{k}_embedding"] for k in ("user", "entity", "relation")
@@ -58,19 +80,11 @@ def main() -> None:
     dataset = create_dataset(config)
     dataset._change_feat_format()  # what splitting would do; these rows are all training rows
     users = torch.arange(1, dataset.user_num)  # 0 is padding
-    search = {"PGPR": pgpr, "CAFE": cafe}[name](config, dataset, users)
-
-    began = time.perf_counter()
-    with torch.no_grad():
-        paths = sum(map(search, users.split(_BATCH)))
-    seconds = [time.perf_counter() - began]
-    result = {
-        "version": version("hopwise"),
-        "users": len(users),
-        "paths": paths,
-        "seconds": seconds,
-    }
-    Path("result.json").write_text(json.dumps(result))
+    if work == "training":
+        result = pgpr_training(config, dataset, users)
+    else:
+        result = searching({"PGPR": pgpr, "CAFE": cafe}[name](config, dataset, users), users)
+    Path("result.json").write_text(json.dumps(result | {"version": version("hopwise")}))
 
 
 if __name__ == "__main__":

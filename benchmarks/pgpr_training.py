@@ -1,0 +1,44 @@
+"""PGPR's training beside hopwise's, on the same graph and embeddings.
+
+python -m benchmarks.pgpr_training WORKSPACE .venv-hopwise/bin/python
+
+Both start from a new policy, with equal batch, layers, actions and dropout. An episode is one walk
+of three hops, with its share of the backward pass and of Adam's step. Validation is left out.
+"""
+
+import math
+
+import kgxai
+from benchmarks.hopwise_peer import parse_arguments, run_peer
+from benchmarks.measure import hardware, rates, report
+from kgxai.teachers.pgpr import PGPR, PGPRSettings
+
+_STEPS = 15
+
+
+def main() -> None:
+    arguments = parse_arguments(__doc__)
+    transe = kgxai.Models(arguments.workspace, device="cpu").obtain("transe").model
+    batch = PGPRSettings().batch
+    settings = PGPRSettings(epochs=1, episodes=min(_STEPS * batch, transe.graph.num_users * 20))
+    print(hardware())
+
+    def train() -> int:
+        PGPR(transe.graph, settings, transe).fit(lambda _: math.nan)
+        return settings.episodes
+
+    config = {
+        "train_batch_size": batch,
+        "hidden_sizes": settings.hidden,
+        "max_acts": settings.max_actions,
+        "action_dropout": settings.action_dropout,
+        "learning_rate": settings.learning_rate,
+    }
+    peer = run_peer(arguments.python, transe, "PGPR", config, "training")
+    measured = rates({"kgxai": train}, repeats=5)
+    measured[f"hopwise {peer['version']}"] = [batch / s for s in peer["seconds"]]
+    report(f"Steps of {batch} episodes, with layers of {settings.hidden}", "episodes", measured)
+
+
+if __name__ == "__main__":
+    main()
