@@ -19,6 +19,7 @@ from torch.nn.functional import pad
 
 from kgxai.core.masking import MaskedView
 from kgxai.core.protocols import Recommender, Tracer, Validation
+from kgxai.core.ranking import user_batches
 from kgxai.core.reasons import PathReasons
 from kgxai.core.settings import CommaSeparated, Width
 from kgxai.core.training import Training, TrainingSettings, train_loop
@@ -26,6 +27,7 @@ from kgxai.graphs import ASPECT, INTERACT, ITEM, MAX_HOPS, MENTIONS, USER, Graph
 from kgxai.graphs.beam import STAY, Actions, ActionSpace, Frontier, Pruning, beam_search
 from kgxai.graphs.segments import matches, segment_softmax
 from kgxai.graphs.shared_beam import shared_beam_search
+from kgxai.teachers.draws import draw_columns, survivors
 from kgxai.teachers.policy import PolicyNetwork
 from kgxai.teachers.transe import TransE, affinity
 
@@ -185,17 +187,23 @@ class PGPR(nn.Module):
         )
 
     def fit(self, validate: Validation) -> Training:
+        graph = self.graph
+        peaks = torch.full((graph.num_users,), torch.nan, device=graph.device)
+
         def losses() -> Iterator[Tensor]:
-            walks = min(self.settings.episodes, _MOST_WALKS_PER_USER * self.graph.num_users)
-            users = torch.randint(self.graph.num_users, (walks,))
-            for batch in users.to(self.graph.device).split(self.settings.batch):
-                yield self._episode_loss(batch)
+            walks = min(self.settings.episodes, _MOST_WALKS_PER_USER * graph.num_users)
+            users = torch.randint(graph.num_users, (walks,)).to(graph.device)
+            # max_j g(u, j) costs a pass over the items, so it is found once for each user.
+            for new in user_batches(graph, users[peaks[users].isnan()].unique()):
+                peaks[new] = affinity(graph, self.nodes, self.relations, new).amax(1)
+            for batch in users.split(self.settings.batch):
+                yield self._episode_loss(batch, peaks[batch])
 
         return train_loop(
             "pgpr", self, self.settings, losses, lambda: validate(self), "validation nDCG"
         )
 
-    def _episode_loss(self, users: Tensor) -> Tensor:
+    def _episode_loss(self, users: Tensor, peaks: Tensor) -> Tensor:
         """Σ_t -log π(a_t)·(G_t - V_t) + (G_t - V_t)² - β·H(π_t), averaged over one walk each."""
         paths, steps = self._space.start(users), []
         for _ in range(MAX_HOPS):
@@ -203,17 +211,17 @@ class PGPR(nn.Module):
             logits, values = self.policy(self.nodes, self.relations, paths, actions)
             is_open = self._thin(actions.nodes >= 0)
             # A finite stand-in for -inf keeps dead ends, which have no open slot, free of NaN.
-            log_p = logits.masked_fill(~is_open, -1e9).log_softmax(1)
-            slots = torch.multinomial(log_p.detach().exp(), 1)
-            alive = is_open.any(1)
-            entropy = -(log_p.exp() * log_p).sum(1)
+            logits = logits.masked_fill(~is_open, -1e9)
+            chances, log_p = logits.softmax(1), logits.log_softmax(1)  # `exp` is slow to underflow
+            slots, alive = draw_columns(chances.detach()), is_open.any(1)
+            entropy = -(chances * log_p).sum(1)
             steps.append(
                 (paths.queries, log_p.gather(1, slots)[:, 0] * alive, entropy * alive, values)
             )
             rows = alive.nonzero()[:, 0]
             paths = self._space.step(paths, actions, rows, slots[rows, 0])
 
-        rewards, loss = self._rewards(users, paths), torch.zeros((), device=users.device)
+        rewards, loss = self._rewards(paths, peaks), torch.zeros((), device=users.device)
         for hop, (queries, log_p, entropy, values) in enumerate(steps):
             advantage = rewards[queries] * _DISCOUNT ** (MAX_HOPS - 1 - hop) - values
             terms = -log_p * advantage.detach() + advantage.square()
@@ -222,15 +230,14 @@ class PGPR(nn.Module):
 
     def _thin(self, is_open: Tensor) -> Tensor:
         """Hide a random share of the edges, so that the policy cannot lean on a few of them."""
-        kept = torch.rand(is_open.shape, device=is_open.device) >= self.settings.action_dropout
+        kept = survivors(is_open, self.settings.action_dropout)
         kept[:, 0] = True
         few = is_open.sum(1, keepdim=True) < _FEWEST_ACTIONS_TO_DROP
         return is_open & (kept | few | ~(is_open & kept).any(1, keepdim=True))
 
-    def _rewards(self, users: Tensor, ends: Frontier) -> Tensor:
+    def _rewards(self, ends: Frontier, peaks: Tensor) -> Tensor:
         """max(0, g(u, i) / max_j g(u, j)) for walks that end on an item, and 0 for dead ends."""
-        scores = affinity(self.graph, self.nodes, self.relations, users)
-        best = scores.amax(1).clamp(min=1e-9)
-        rewards = torch.zeros_like(best)
-        rewards[ends.queries] = scores[ends.queries, self._items(ends)]
-        return (rewards / best).clamp(min=0)
+        aims = self.nodes[ends.nodes[:, 0]] + self.relations[self.graph.number(INTERACT) // 2]
+        rewards = torch.zeros_like(peaks)
+        rewards[ends.queries] = (aims * self.nodes[ends.nodes[:, -1]]).sum(1)
+        return (rewards / peaks.clamp(min=1e-9)).clamp(min=0)

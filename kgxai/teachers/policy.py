@@ -1,6 +1,5 @@
 """PGPR's policy and value network."""
 
-from itertools import islice
 from typing import cast
 
 import torch
@@ -8,7 +7,15 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
 from kgxai.graphs.beam import STAY, Actions, Frontier, action_dots
-from kgxai.teachers.products import linear
+from kgxai.teachers.draws import survivors
+from kgxai.teachers.products import Linear, linear
+
+
+class _Dropout(nn.Dropout):
+    def forward(self, features: Tensor) -> Tensor:
+        if not self.training or features.device.type != "cpu":
+            return super().forward(features)
+        return features * survivors(features, self.p).to(features.dtype).div_(1 - self.p)
 
 
 class PolicyNetwork(nn.Module):
@@ -24,14 +31,14 @@ class PolicyNetwork(nn.Module):
         super().__init__()
         self.per_slot = slots is not None
         self.body = nn.Sequential(
-            nn.Linear(4 * dim, hidden[0]),
+            Linear(4 * dim, hidden[0]),
             nn.ELU(inplace=True),
-            nn.Dropout(dropout),
-            nn.Linear(*hidden),
+            _Dropout(dropout),
+            Linear(*hidden),
             nn.ELU(inplace=True),
-            nn.Dropout(dropout),
+            _Dropout(dropout),
         )
-        self.actor = nn.Linear(hidden[1], slots or dim + relations + 1)
+        self.actor = Linear(hidden[1], slots or dim + relations + 1)
         self.critic = nn.Linear(hidden[1], 1)
 
     def forward(
@@ -55,8 +62,7 @@ class PolicyNetwork(nn.Module):
 
     def aims(self, nodes: Tensor, relations: Tensor, paths: Frontier) -> Tensor:
         """Return the head's output alone, which depends on neither the actions nor a mask."""
-        features = self._features(nodes, relations, paths, False)
-        return linear(features, self.actor.weight, self.actor.bias)
+        return self.actor(self._features(nodes, relations, paths, False))
 
     def _features(self, nodes: Tensor, relations: Tensor, paths: Frontier, zero: bool) -> Tensor:
         started = paths.relations.shape[1] > 0
@@ -68,13 +74,7 @@ class PolicyNetwork(nn.Module):
         )
         absent[:, 2] |= not started
         parts = [(nodes, rows) for rows in visited.masked_fill(absent, -1).T]
-        features = self._first_layer([*parts, (relations, last // 2)])
-        for layer in islice(self.body, 1, None):
-            if isinstance(layer, nn.Linear):
-                features = linear(features, layer.weight, layer.bias)
-            else:
-                features = layer(features)
-        return features
+        return self.body[1:](self._first_layer([*parts, (relations, last // 2)]))
 
     def _first_layer(self, parts: list[tuple[Tensor, Tensor]]) -> Tensor:
         """Apply the first layer to the concatenated `table[rows]`, where row -1 is 0."""

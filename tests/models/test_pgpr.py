@@ -34,7 +34,11 @@ def test_reinforce_raises_the_reward(models):
     settings = PGPRSettings(hidden=(64, 32), epochs=4, beam=(1, 1, 1))
 
     def reward(model):
-        return model._rewards(USERS, model.search(USERS)[0]).mean()
+        g, ends = models.teacher("transe").score(USERS).detach(), model.search(USERS)[0]
+        rewards = model._rewards(ends, g.amax(1))
+        shares = (g / g.amax(1, True))[ends.queries, ends.nodes[:, -1] - models.graph.start[ITEM]]
+        torch.testing.assert_close(rewards[ends.queries], shares.clamp(min=0))
+        return rewards.mean()
 
     with seeded(0, models.device):
         model = PGPR(models.graph, settings, models.teacher("transe"))
