@@ -26,9 +26,12 @@ from kgxai.core.runtime import draw_seed, fixed_order
 from kgxai.core.settings import Width
 from kgxai.core.training import Training, TrainingSettings, train_loop
 from kgxai.graphs import ITEM, Graph, Mask, random_walks, sample_paths
+from kgxai.graphs.beam import Actions, action_dots
+from kgxai.graphs.csr import padded_rows
 from kgxai.graphs.layout import Found, Layout
 from kgxai.graphs.metapaths import metapath_table
 from kgxai.graphs.segments import matches
+from kgxai.teachers.products import log_partition
 from kgxai.teachers.profile import hand_out, path_counts, trial_widths
 from kgxai.teachers.reasoner import Reasoner
 from kgxai.teachers.transe import TransE, affinity
@@ -113,7 +116,8 @@ class CAFE(nn.Module):
     def _plan(self, users: Tensor) -> Plan:
         """Try each metapath, and give the budget to those that do best."""
         vectors, items = torch.stack(self.reasoner(users)), self.reasoner.items()
-        normalisers = torch.stack([(x @ items.T).logsumexp(1) for x in vectors[self.leaves]])
+        normalisers = log_partition(vectors[self.leaves].flatten(0, 1), items)
+        normalisers = normalisers.view(len(self.leaves), len(users))
         trial = Plan(users, vectors, normalisers, trial_widths(self.layout, users))
         found, log_p = self.search(trial, trial=True)
         values = torch.full(normalisers.shape, -torch.inf, device=users.device).flatten()
@@ -138,8 +142,11 @@ class CAFE(nn.Module):
             remove_blocked=self.settings.masking == "remove",
             trial=trial,
         )
-        last = plan.vectors[self.leaves[found.metapaths], found.queries]
-        logits = (last * self.reasoner.nodes[found.ends]).sum(1)
+        # Paths are in the order of branch and query, so each vector's items stand together.
+        vectors = plan.vectors.flatten(0, 1)
+        rows = self.leaves[found.metapaths] * len(plan.users) + found.queries
+        ends = padded_rows(rows, found.ends.int(), len(vectors))
+        logits = action_dots(vectors, self.reasoner.nodes.detach(), Actions(ends, ends))[ends >= 0]
         return found, logits - plan.normalisers[found.metapaths, found.queries]
 
     def _lifted(self, log_p: Tensor, best: Tensor) -> Tensor:
@@ -147,8 +154,9 @@ class CAFE(nn.Module):
         return best + 1 + softplus(log_p + math.log(self.graph.num_items))
 
     def _scores(self, plain: Tensor, found: Found, log_p: Tensor) -> Tensor:
+        """Write the reached items' scores into `plain`."""
         cells = found.queries, found.ends - self.graph.start[ITEM]
-        return plain.index_put(cells, self._lifted(log_p, plain.amax(1)[found.queries]))
+        return plain.index_put_(cells, self._lifted(log_p, plain.amax(1)[found.queries]))
 
     def _affinity(self, users: Tensor) -> Tensor:
         return affinity(self.graph, self.nodes, self.relations, users)
@@ -160,15 +168,16 @@ class CAFE(nn.Module):
         """Each mask gets a search of its own, under the user's unchanged plan."""
         distinct, owner = users.unique(return_inverse=True)
         plan, plain = self.plan(distinct), self._affinity(distinct)
-        before, best = self._scores(plain, *self.search(plan)), plain.amax(1)
+        unreached, best = plain[owner, items], plain.amax(1)
+        before = self._scores(plain, *self.search(plan))[owner, items]
         change = plain.new_zeros(hidden.shape[:2])
         for part in (hidden >= 0).any(2).nonzero().split(_SEARCHES[self.graph.device.type]):
             pair, mask = part.T
             found, log_p = self.search(plan.take(owner[pair]), hidden[pair, mask])
             hit = found.ends == items[pair[found.queries]] + self.graph.start[ITEM]
-            after, reached = plain[owner[pair], items[pair]], found.queries[hit]
+            after, reached = unreached[pair], found.queries[hit]
             after[reached] = self._lifted(log_p[hit], best[owner[pair[reached]]])
-            change[pair, mask] = after - before[owner[pair], items[pair]]
+            change[pair, mask] = after - before[pair]
         return change
 
     def masked(self, mask: Mask) -> Recommender:

@@ -23,8 +23,8 @@ def path_counts(graph: Graph, users: Tensor) -> Tensor:
     items = graph.history(users)[1][offsets(sizes)[owner] + place * sizes[owner] // taken[owner]]
     kinds = len(graph.metapaths)
     paths = sample_paths(graph, users[owner], items, _PATHS_PER_METAPATH * kinds)
-    cells = torch.repeat_interleave(paths.counts) * kinds + paths.metapaths
-    first_hops = (cells << 32 | paths.nodes[:, 1]).unique() >> 32
+    cells = torch.repeat_interleave(paths.counts).mul_(kinds).add_(paths.metapaths)
+    first_hops = _distinct(cells.mul_(2**32).add_(paths.nodes[:, 1])) >> 32
     counts = torch.bincount(first_hops, minlength=len(items) * kinds).view(-1, kinds)
     for number, (first, second, *rest) in enumerate(graph.metapaths):
         if first == INTERACT and rest == [second.reverse]:
@@ -34,6 +34,14 @@ def path_counts(graph: Graph, users: Tensor) -> Tensor:
     totals = counts.new_zeros((len(users), kinds)).index_add_(0, owner, counts)
     # The authors round down. In a sparse graph that leaves most metapaths with no path at all.
     return -(-totals // taken.clamp(min=1)[:, None])
+
+
+def _distinct(keys: Tensor) -> Tensor:
+    """`keys.unique()`, which on the CPU is several times slower than sorting in place by NumPy."""
+    if keys.device.type != "cpu":
+        return keys.unique()
+    keys.numpy().sort()
+    return keys.unique_consecutive()
 
 
 def trial_widths(layout: Layout, users: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from torch.nn.functional import embedding
 from kgxai.graphs import ITEM, PathSet
 from kgxai.graphs.layout import ROOT, Layout
 from kgxai.teachers.losses import sampled_softmax
+from kgxai.teachers.products import Linear
 
 
 class RelationModule(nn.Module):
@@ -17,8 +18,8 @@ class RelationModule(nn.Module):
 
     def __init__(self, dim: int, hidden: int, dropout: float) -> None:
         super().__init__()
-        self.first, self.second = nn.Linear(2 * dim, hidden), nn.Linear(hidden, 2 * dim)
-        self.out, self.dropout = nn.Linear(2 * dim, dim), nn.Dropout(dropout)
+        self.first, self.second = Linear(2 * dim, hidden), Linear(hidden, 2 * dim)
+        self.out, self.dropout = Linear(2 * dim, dim), nn.Dropout(dropout)
         self.norms = nn.ModuleList([nn.LayerNorm(hidden), nn.LayerNorm(2 * dim)])
         nn.init.zeros_(self.out.weight)
         nn.init.zeros_(self.out.bias)

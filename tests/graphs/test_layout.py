@@ -56,6 +56,7 @@ def test_the_batched_search_equals_one_user_at_a_time(seed, remove, trial):
     widths = torch.randint(4, (6, len(layout.branches)), generator=rng)
     # Small whole numbers make many ties.
     vectors = torch.randint(-1, 2, (len(layout.branches), 6, 3), generator=rng).float()
+    vectors[:, 3:5] = vectors[:, 2:3]  # neighbours with one vector share their scores
     embeddings = torch.randint(-1, 2, (graph.num_nodes, 3), generator=rng).float()
     blocked = random_blocked(graph, 6, seed)
     found = layout.search(

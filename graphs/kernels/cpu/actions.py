@@ -128,7 +128,7 @@ def change_user(space: Space, known: Memo, old: int, new: int) -> int:
             if user >= 0:
                 for edge in range(indptr[user], indptr[user + 1]):  # relation 0 is `interact`
                     flags[indices[edge]] = flag
-        known[3][0] += len(space[6])
+        known[3][0] += len(space[6])  # a stamp for each relation
     return new
 
 

@@ -1,10 +1,13 @@
 """CAFE's step: each of a query's paths in turn takes the best neighbours that are still free."""
 
+from typing import Any
+
 import numpy as np
 from torch import Tensor
 
 from kgxai.graphs.csr import CSR
-from kgxai.graphs.kernels.cpu.common import Array, dot, in_row, kernel, run, span
+from kgxai.graphs.kernels.cpu.common import Array, in_row, inline, kernel, run, span
+from kgxai.graphs.kernels.cpu.scoring import Memo, dot, memo
 
 _GRAIN = 64
 
@@ -29,7 +32,11 @@ def choose_neighbours(
     `closed[q]`, chosen by an earlier path of q or, with `new_only`, one of the user's own items.
     """
     arguments = relation, paths, bounds, slots, vectors, embeddings, closed, zeroed, new_only, out
-    run(_choose, len(vectors), _GRAIN, *csr, *arguments)
+
+    def choose(*given: Any) -> None:
+        _choose(*given, memo(len(embeddings)))
+
+    run(choose, len(vectors), _GRAIN, *csr, *arguments)
 
 
 @kernel
@@ -49,33 +56,59 @@ def _choose(
     zeroed: Array,
     new_only: bool,
     out: Array,
+    known: Memo,
 ) -> None:
-    # `scores[n]` is valid for query `scored[n] - 1`, so nothing is cleared between queries.
-    scored, scores = np.zeros(len(embeddings), np.int32), np.empty(len(embeddings), np.float32)
+    _, stamps, scores, clock = known
+    previous, missing = -1, np.empty(1024, np.uint32)
     for query in range(first, last):
         if slots[bounds[query]] == slots[bounds[query + 1]]:
             continue
-        user = paths[bounds[query], 0]
+        # One user's searches under several masks have one vector, and so share their scores.
+        differs = previous < 0
+        for column in range(vectors.shape[1]):
+            differs |= vectors[query, column] != vectors[previous, column]
+        clock[0] += differs
+        previous, stamp, user = query, clock[0], paths[bounds[query], 0]
         owned = indices[indptr[user] : indptr[user + new_only]]  # relation 0 is `interact`
-        for nodes, score in ((zeroed[query], 0.0), (closed[query], -np.inf), (owned, -np.inf)):
-            for node in nodes:
-                if node >= 0:
-                    scored[node], scores[node] = query + 1, score
+        _mark(stamps, scores, zeroed[query], stamp, 0.0)
+        for nodes in (closed[query], owned):
+            _mark(stamps, scores, nodes, stamp, -np.inf)
 
         for path in range(bounds[query], bounds[query + 1]):
-            best, size, bar = out[slots[path] : slots[path + 1]], 0, -np.inf
+            begin, size, bar = slots[path], 0, np.float32(-np.inf)
+            width = slots[path + 1] - begin
             low, high = span(indptr, row_base[relation] + paths[path, -1])
-            for node in indices[low:high]:
-                if scored[node] != query + 1:
-                    scored[node], scores[node] = query + 1, dot(vectors, query, embeddings, node)
+            # Listing the nodes that have no score takes no branch, which would often be missed.
+            for block in range(low, high, len(missing)):
+                count = np.uint64(0)
+                for edge in range(block, min(high, block + len(missing))):
+                    missing[count] = node = np.uint32(indices[np.uint64(edge)])
+                    count += np.uint64(stamps[node] != stamp)
+                for n in range(count):
+                    node = missing[n]
+                    stamps[node], scores[node] = stamp, dot(vectors, query, embeddings, node)
+            for edge in range(low, high):
+                node = np.uint32(indices[np.uint64(edge)])
                 if scores[node] > bar and not in_row(paths, path, node):
-                    size = min(size + 1, len(best))
-                    place = size - 1
-                    while place and scores[best[place - 1]] < scores[node]:
-                        best[place] = best[place - 1]
+                    size = min(size + 1, width)
+                    place = begin + size - 1
+                    while place > begin and scores[np.uint32(out[place - 1])] < scores[node]:
+                        out[place] = out[place - 1]
                         place -= 1
-                    best[place] = node
-                    if size == len(best):
-                        bar = scores[best[-1]]
-            for node in best[:size]:
-                scores[node] = -np.inf
+                    out[place] = node
+                    if size == width:
+                        bar = scores[out[begin + size - 1]]
+            for place in range(begin, begin + size):
+                scores[out[place]] = -np.inf
+
+        taken = out[slots[bounds[query]] : slots[bounds[query + 1]]]
+        for nodes in (zeroed[query], closed[query], owned, taken):
+            _mark(stamps, scores, nodes, 0, 0.0)
+
+
+@inline
+def _mark(stamps: Array, scores: Array, nodes: Array, stamp: int, score: float) -> None:
+    """Give the nodes this score. Under stamp 0 they have none."""
+    for node in nodes:
+        if node >= 0:
+            stamps[node], scores[node] = stamp, score
