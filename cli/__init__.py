@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from kgxai.cli.benchmark import benchmark
 from kgxai.cli.build_graph import build_graph
 from kgxai.cli.concepts import concepts
 from kgxai.cli.data import data
@@ -77,6 +78,7 @@ _HANDLER = _Stderr()
         report,
         serve,
         experiment,
+        benchmark,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from kgxai.report.demo import demo
     from kgxai.report.write import write_report
     from kgxai.server.listening import Server
+    from kgxai.workflows.benchmark.run import benchmark
     from kgxai.workflows.build import build_graph
     from kgxai.workflows.evaluate import evaluate
     from kgxai.workflows.experiments.run import experiment
@@ -31,6 +32,7 @@ _MODULES = {
     "Models": "workflows.models",
     "Repairer": "workflows.repair.pair",
     "Server": "server.listening",
+    "benchmark": "workflows.benchmark.run",
     "build_graph": "workflows.build",
     "concepts": "workflows.text.concepts",
     "demo": "report.demo",
@@ -57,6 +59,7 @@ __all__ = [
     "Models",
     "Repairer",
     "Server",
+    "benchmark",
     "build_graph",
     "concepts",
     "demo",

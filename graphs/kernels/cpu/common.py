@@ -5,6 +5,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
 from queue import SimpleQueue
@@ -13,6 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from numba import njit
+from numba.core import event
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -36,6 +38,14 @@ def _pool(process: int, helpers: int) -> ThreadPoolExecutor:
 
 def _helpers() -> ThreadPoolExecutor:
     return _pool(os.getpid(), max(1, torch.get_num_threads() - 1))
+
+
+@contextmanager
+def compile_times() -> Iterator[list[float]]:
+    """After the block, the list has the seconds spent on compiling kernels or loading them."""
+    spent: list[float] = []
+    with event.install_timer("numba:compiler_lock", spent.append):
+        yield spent
 
 
 def arrays(*arguments: object) -> list[object]:

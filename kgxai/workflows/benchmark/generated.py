@@ -69,7 +69,7 @@ def _edges(sizes: dict[str, int], relation: Relation, degree: int, rng: torch.Ge
     keys = drawn.numpy()
     keys.sort()  # in place, where `unique` would hold several copies
     keys = keys[np.concatenate([[True], keys[1:] != keys[:-1]])]
-    return Edges(*(torch.from_numpy(part(keys, tails)).int() for part in (np.floor_divide, np.mod)))
+    return Edges(torch.from_numpy(keys // tails).int(), torch.from_numpy(keys % tails).int())
 
 
 def _ids(sizes: dict[str, int]) -> list[Vocabulary]:
