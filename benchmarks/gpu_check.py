@@ -2,8 +2,9 @@
 
 python -m benchmarks.gpu_check [SOURCE] [--only CHECK...]
 
-It needs no data; SOURCE, a folder with aspects, replaces the generated shop. It ends with
-status 1 if a check fails. `--device cpu` rehearses the same steps without a GPU.
+It needs no data; SOURCE, a folder with aspects, replaces the generated shop; with `--only
+commands`, any folder does. It ends with status 1 if a check fails. `--device cpu`
+rehearses the same steps without a GPU.
 """
 
 import argparse
@@ -20,21 +21,21 @@ import torch
 from safetensors.torch import load_file, save
 
 import kgxai
-from benchmarks.measure import hardware, rates, report
+from benchmarks.measure import hardware, report
 from benchmarks.parity import compare, kernel_results
 from benchmarks.pipeline import three_commands
 from benchmarks.text_parity import text_parity
-from kgxai.core.histories import training_histories
 from kgxai.core.runtime import pick_device
-from kgxai.graphs import INTERACT, Graph, paths_from, random_walks, sample_paths
+from kgxai.graphs import INTERACT
 from kgxai.graphs.messages import CSREngine, DGLEngine, Links
-from kgxai.teachers.cafe import CAFE, CAFESettings
-from kgxai.teachers.pgpr import PGPR, PGPRSettings
-from kgxai.teachers.profile import path_counts
-from kgxai.teachers.transe import TransE, TransESettings
 from kgxai.workflows.benchmark.generated import power_law_graph
+from kgxai.workflows.benchmark.jobs import JOBS
+from kgxai.workflows.benchmark.run import measure
+from kgxai.workflows.benchmark.subject import Subject
 
 _CPU_THREADS = 2  # as for the other benchmarks
+_EDGES = 6_000_000
+_AIM_STEPS, _AIM_RATIO, _AIM_SECONDS = 5 * 10**9, 100, 60
 PAIRINGS = {
     "pgpr": ["kprn", "kprn-vanilla", "kprn-probed"],
     "cafe": ["kprn", "prince", "counter"],
@@ -77,7 +78,11 @@ def message_parity(device: torch.device) -> bool:
 
 def commands(device: torch.device, source: str | None) -> bool:
     with tempfile.TemporaryDirectory() as workspace:
+        began = time.perf_counter()
         three_commands(source, workspace, "--device", device.type)
+        if source and "beauty" in Path(source).name:
+            met = time.perf_counter() - began <= _AIM_SECONDS
+            _aim(device, f"Beauty's three commands in {_AIM_SECONDS} s", met)
     return True
 
 
@@ -142,69 +147,26 @@ def _agree(title: str, on_cpu: float | None, on_device: float | None) -> bool:
 
 
 def throughput(device: torch.device) -> bool:
-    graph = power_law_graph(users=200_000, items=100_000, tags=50_000, degree=10)
-    print(f"{len(graph.csr.indices):,} directed edges; the CPU has {_CPU_THREADS} threads")
-    torch.set_num_threads(_CPU_THREADS)
-    for title, unit, job in (
-        ("Random walks", "steps", _walks),
-        ("All paths from users", "paths", _enumeration),
-        ("Up to 50 paths for each pair", "paths", _sampling),
-        ("PGPR's beam search", "users", _beam),
-        ("CAFE's profile and search", "users", _layout),
-        ("Message passing, 256 users at a time", "edges", _messages),
-    ):
-        # A GPU needs larger batches to fill it.
-        scale = 16 if device.type == "cuda" else 1
-        jobs = {f"on {device.type}": job(graph.to(device), scale), "the CPU kernels": job(graph, 1)}
-        report(title, unit, rates(jobs, repeats=5))
+    """Run the rows of `kgxai benchmark` on both devices. A missed aim is reported, not failed."""
+    subjects = [Subject.of_size(_EDGES, where) for where in (device, torch.device("cpu"))]
+    print(f"{len(subjects[0].graph.csr.indices) // 2:,} edges; the CPU has {_CPU_THREADS} threads")
+    for name in JOBS:
+        there, here = (measure(name, subject, [_CPU_THREADS], repeats=5)[0] for subject in subjects)
+        sides = {f"on {device.type}": there, "the CPU kernels": here}
+        found = {side: [row.units / s for s in row.seconds] for side, row in sides.items()}
+        report(
+            f"{name}: {there.what}; first call {there.first_call_seconds:.1f} s", there.unit, found
+        )
+        if name == "walks":
+            _aim(device, f"{_AIM_STEPS:,} steps a second", there.median >= _AIM_STEPS)
+        if name in ("walks", "enumeration"):
+            _aim(device, f"{_AIM_RATIO}x the CPU", there.median >= _AIM_RATIO * here.median)
     return True
 
 
-def _users(graph: Graph, count: int) -> torch.Tensor:
-    return (torch.arange(count, device=graph.device) % graph.num_users).int()
-
-
-def _walks(graph: Graph, scale: int) -> Callable[[], int]:
-    users = _users(graph, 4_000_000 * scale)
-    return lambda: 3 * len(random_walks(graph, users, graph.metapaths[-1]))
-
-
-def _enumeration(graph: Graph, scale: int) -> Callable[[], int]:
-    users = _users(graph, 5000 * scale)
-    return lambda: sum(map(len, paths_from(graph, users, graph.metapaths[-1])))
-
-
-def _sampling(graph: Graph, scale: int) -> Callable[[], int]:
-    users = _users(graph, 2000 * scale).repeat_interleave(20)
-    items = torch.arange(len(users), device=graph.device) % 1000
-    return lambda: len(sample_paths(graph, users, items, 50))
-
-
-def _beam(graph: Graph, scale: int) -> Callable[[], int]:
-    embeddings = TransE(graph, TransESettings()).to(graph.device)
-    pgpr, users = (
-        PGPR(graph, PGPRSettings(), embeddings).to(graph.device),
-        _users(graph, 500 * scale),
-    )
-    return lambda: len(pgpr.search(users)[0].queries.unique())
-
-
-def _layout(graph: Graph, scale: int) -> Callable[[], int]:
-    cafe = CAFE(graph, CAFESettings(), TransE(graph, TransESettings())).to(graph.device)
-    users = _users(graph, 200 * scale).long()
-    cafe.counts[users] = path_counts(graph, users)
-    return lambda: len(cafe.search(cafe.plan(users))[0].queries.unique())
-
-
-def _messages(graph: Graph, scale: int) -> Callable[[], int]:
-    links = training_histories(graph)
-    vectors = torch.ones(graph.num_users, 256, device=graph.device)
-
-    def job() -> int:
-        links.send(vectors, links.values, to="tail")
-        return len(links.values)
-
-    return job
+def _aim(device: torch.device, aim: str, met: bool) -> None:
+    verdict = "not measured without a GPU" if device.type == "cpu" else "met" if met else "MISSED"
+    print(f"  aim for an H100-class card, {aim}: {verdict}")
 
 
 def main() -> None:

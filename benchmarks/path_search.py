@@ -1,24 +1,22 @@
-"""Walks and path enumeration beside DGL, a vectorised torch join and networkx.
+"""The peers of walks and enumeration: DGL, a vectorised torch join and networkx."""
 
-python -m benchmarks.path_search DATA/amazon-beauty-kg
-"""
-
-import argparse
 from collections.abc import Iterable, Iterator
 from functools import partial
-from pathlib import Path
 
 import networkx as nx
 import torch
 from torch import Tensor
 
-from benchmarks.measure import hardware, rates, report
-from kgxai.core.ranking import sample_users
-from kgxai.data.build import build_dataset
-from kgxai.data.plain import read_plain
-from kgxai.graphs import ITEM, Graph, Metapath, enumerate_paths, paths_from, random_walks
+from benchmarks import limits
+from benchmarks.measure import Contest, check_equal
+from kgxai.graphs import ITEM, Graph, Metapath, enumerate_paths, paths_from
 from kgxai.graphs._dgl import dgl
 from kgxai.graphs.csr import offsets
+from kgxai.workflows.benchmark.jobs import JOBS, Work
+from kgxai.workflows.benchmark.subject import Subject
+
+_PAIR_USERS = 5000
+_NETWORKX_SHARE = 10  # it lists the paths of every tenth user, or a round would take too long
 
 
 def torch_join(
@@ -68,45 +66,60 @@ def as_networkx(graph: Graph, metapath: Metapath) -> list[nx.DiGraph]:
     return hops
 
 
-def walks(graph: Graph, count: int) -> None:
-    starts = torch.randint(graph.num_users, (count,), generator=torch.Generator().manual_seed(0))
-    starts, heterograph = starts.int(), graph.to_dgl()
-    dgl.utils.set_num_threads(torch.get_num_threads())
+def walks(subject: Subject) -> Contest:
+    graph, work = subject.graph, JOBS["walks"](subject)
+    heterograph, steps = graph.to_dgl(), work.run()
 
-    def ours() -> int:
-        return sum(len(random_walks(graph, starts, m)) for m in graph.metapaths)
+    def walk(metapath: Metapath) -> Tensor:
+        dgl.utils.set_num_threads(torch.get_num_threads())
+        starts = work.inputs["starts"]
+        return dgl.sampling.random_walk(heterograph, starts, metapath=list(metapath))[0]
+
+    # Its walks are others, so it meets about as many dead ends, not exactly as many.
+    taken = sum(int((walk(metapath)[:, 1:] >= 0).count_nonzero()) for metapath in graph.metapaths)
+    check_equal("DGL's steps", torch.tensor(taken / steps), torch.tensor(1.0), 0.02)
 
     def theirs() -> int:
-        walk = dgl.sampling.random_walk
-        return sum(len(walk(heterograph, starts, metapath=list(m))[0]) for m in graph.metapaths)
+        for metapath in graph.metapaths:
+            walk(metapath)
+        return steps
 
-    title = f"{count:,} random walks along each of {len(graph.metapaths)} metapaths"
-    report(title, "walks", rates({"kgxai": ours, "dgl random_walk": theirs}))
+    size = sum(part.nbytes for part in graph.csr)
+    name = f"random reads in {size / 1e6:,.0f} MB, {limits.READS_PER_STEP} for each step"
+    return Contest(work, {"dgl random_walk": theirs}, {name: limits.steps_by_reading(size)})
 
 
-def from_users(graph: Graph, count: int) -> None:
-    users = sample_users(torch.arange(graph.num_users), count)
+def from_users(subject: Subject) -> Contest:
+    graph, work = subject.graph, JOBS["enumeration"](subject)
+    users = work.inputs["users"]
+    some = users[::_NETWORKX_SHARE]
     exported = [as_networkx(graph, metapath) for metapath in graph.metapaths]
 
     def joined(chunk: int) -> int:
         parts = (p for m in graph.metapaths for p in torch_join(graph, [users.int()], m, chunk))
         return sum(len(columns[0]) for columns in parts)
 
-    jobs = {
-        "kgxai": lambda: sum(len(p) for m in graph.metapaths for p in paths_from(graph, users, m)),
-        # Which size suits the join depends on the machine's caches and threads.
-        **{f"torch join, chunk 2^{n}": partial(joined, 2**n) for n in (17, 19)},
-        "networkx (1 thread)": lambda: sum(
-            len(p) for hops in exported for p in networkx_paths(hops, users.tolist())
-        ),
+    def listed() -> int:
+        return sum(len(p) for hops in exported for p in networkx_paths(hops, some.tolist()))
+
+    def count(starts: Tensor) -> list[int]:
+        return [sum(map(len, paths_from(graph, starts, m))) for m in graph.metapaths]
+
+    counts = count(users)
+    nodes = sum(n * (len(m) + 1) for n, m in zip(counts, graph.metapaths, strict=True))
+    width, slow = 4 * nodes / max(1, sum(counts)), "networkx (1 thread, fewer users)"
+    # Which size suits the join depends on the machine's caches and threads.
+    peers = {f"torch join, chunk 2^{n}": partial(joined, 2**n) for n in (17, 19)}
+    bounds = {
+        f"writes to {where}, {width:.0f} bytes a path": limits.paths_by_writing(size, width)
+        for where, size in limits.WRITTEN.items()
     }
-    (total,) = {job() for job in jobs.values()}  # all three must find the same number
-    report(f"All {total:,} paths from {len(users)} users", "paths", rates(jobs, repeats=3))
+    return Contest(work, peers | {slow: listed}, bounds, {slow: sum(count(some))})
 
 
-def between_pairs(graph: Graph, count: int) -> None:
+def between_pairs(subject: Subject) -> Contest:
     """The join meets in the middle: two hops from the user, then a search for the last edge."""
-    users = sample_users(torch.arange(graph.num_users), count)
+    graph, users = subject.graph, subject.users(subject.amount(_PAIR_USERS))
     items = torch.randint(
         graph.num_items, (len(users), 20), generator=torch.Generator().manual_seed(0)
     )
@@ -134,25 +147,5 @@ def between_pairs(graph: Graph, count: int) -> None:
                 total += len(torch.stack([*(c[rows] for c in columns), ends[joined].int()], 1))
         return total
 
-    (total,) = {ours(), theirs()}
-    title = f"All {total:,} paths between {len(users):,} users and 20 items each"
-    report(title, "paths", rates({"kgxai": ours, "torch join and search": theirs}))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", type=Path, help="a folder in the plain layout")
-    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--walks", type=int, default=2_000_000)
-    parser.add_argument("--users", type=int, default=500, help="users whose paths are listed")
-    arguments = parser.parse_args()
-    torch.set_num_threads(arguments.threads)
-    graph = build_dataset(read_plain(arguments.source))[0].graph
-    print(f"{arguments.source.name}, {len(graph.csr.indices):,} directed edges; {hardware()}")
-    walks(graph, arguments.walks)
-    from_users(graph, arguments.users)
-    between_pairs(graph, 10 * arguments.users)
-
-
-if __name__ == "__main__":
-    main()
+    title = f"all paths between {len(users):,} users and 20 items each"
+    return Contest(Work(ours, "paths", title), {"torch join and search": theirs})
