@@ -223,7 +223,7 @@ def joined(device: str) -> Iterator[Ranks]:
             stack.enter_context(muted())
         try:
             if device != "cpu" and torch.cuda.is_available():
-                stack.enter_context(torch.cuda.device(_own_gpu()))
+                stack.enter_context(torch.cuda.device(own_gpu()))
             yield ranks
         except Exception as error:
             ranks.fail(error)
@@ -247,8 +247,8 @@ def _start() -> None:
     atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
 
 
-def _own_gpu() -> int:
-    number = int(os.environ.get("LOCAL_RANK", torch.cuda.current_device()))
+def own_gpu() -> int:
+    number = int(os.environ.get("LOCAL_RANK") or torch.cuda.current_device())
     if number >= (count := torch.cuda.device_count()):
         raise UsageError(
             f"each rank needs a GPU of its own, and this node has {count}; "

@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -112,4 +113,6 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv.pop(1)))
+    # What `-m kgxai` does with the other arguments. A launch of its own would double the wait.
+    runpy.run_module("kgxai", run_name="__main__")

@@ -15,6 +15,7 @@ from safetensors.torch import load_file
 
 import kgxai
 from kgxai.__main__ import run
+from kgxai.core.distributed import own_gpu
 from kgxai.errors import UsageError
 from kgxai.workflows.formats import ModelRecord
 from tests.distributed.program import FORMS, Teacher, distil
@@ -52,8 +53,13 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def seen(folder):
-    torchrun("tests.distributed.program", folder)
+def launch(folder):
+    command = "distill --teacher ease --student sam --set epochs=2 --device cpu --json"
+    return torchrun("tests.distributed.program", folder, *command.split(), "-w", folder / "command")
+
+
+@pytest.fixture(scope="module")
+def seen(folder, launch):
     return [json.loads((folder / f"seen.{rank}").read_text()) for rank in range(2)]
 
 
@@ -107,9 +113,8 @@ def test_a_fault_on_one_rank_ends_both_with_its_cause_and_stores_nothing(seen, f
         assert rank["unchanged"]
 
 
-def test_the_command_trains_the_missing_teacher_once_and_prints_one_document(folder):
-    arguments = ["--teacher", "ease", "--student", "sam", "--set", "epochs=2", "--device", "cpu"]
-    printed, logged = torchrun("kgxai", "distill", *arguments, "-w", folder / "command", "--json")
+def test_the_command_trains_the_missing_teacher_once_and_prints_one_document(folder, launch):
+    printed, logged = launch
     assert logged.count("Ranks cannot share ease, so rank 0 trains it") == 1
     assert logged.count("The 2 ranks ended with equal weights.") == 1
     result = json.loads(printed)
@@ -133,6 +138,15 @@ def test_distributed_without_torchrun_names_the_fix(folder, monkeypatch):
     monkeypatch.delenv("RANK", raising=False)
     with pytest.raises(UsageError, match="start the program with torchrun"):
         kgxai.distill("ease", workspace=folder / "one", distributed=True)
+
+
+def test_a_rank_without_a_gpu_of_its_own_is_refused(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    assert own_gpu() == 1
+    monkeypatch.setenv("LOCAL_RANK", "2")
+    with pytest.raises(UsageError, match="use --nproc-per-node 2"):
+        own_gpu()
 
 
 def test_a_record_that_names_no_ranks_was_trained_by_one(folder):
