@@ -13,19 +13,17 @@ from benchmarks.hopwise_peer import parse_arguments, run_peer
 from benchmarks.measure import hardware, rates, report
 from kgxai.teachers.pgpr import PGPR, PGPRSettings
 
-_STEPS = 15
-
 
 def main() -> None:
     arguments = parse_arguments(__doc__)
     transe = kgxai.Models(arguments.workspace, device="cpu").obtain("transe").model
-    batch = PGPRSettings().batch
-    settings = PGPRSettings(epochs=1, episodes=min(_STEPS * batch, transe.graph.num_users * 20))
+    pgpr = PGPR(transe.graph, PGPRSettings(epochs=1), transe)
+    settings, batch = pgpr.settings, pgpr.settings.batch
     print(hardware())
 
     def train() -> int:
-        PGPR(transe.graph, settings, transe).fit(lambda _: math.nan)
-        return settings.episodes
+        pgpr.fit(lambda _: math.nan)
+        return pgpr.walks_per_epoch
 
     config = {
         "train_batch_size": batch,
@@ -35,7 +33,7 @@ def main() -> None:
         "learning_rate": settings.learning_rate,
     }
     peer = run_peer(arguments.python, transe, "PGPR", config, "training")
-    measured = rates({"kgxai": train}, repeats=5)
+    measured = rates({"kgxai": train}, repeats=3)
     measured[f"hopwise {peer['version']}"] = [batch / s for s in peer["seconds"]]
     report(f"Steps of {batch} episodes, with layers of {settings.hidden}", "episodes", measured)
 

@@ -129,8 +129,9 @@ class _ActionDots(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         embeddings, nodes = ctx.saved_tensors
+        weights = nodes.float().ge_(0).mul_(gradient)
         summed = torch.nn.functional.embedding_bag(
-            nodes.clamp(min=0), embeddings, mode="sum", per_sample_weights=gradient * (nodes >= 0)
+            nodes.clamp(min=0), embeddings, mode="sum", per_sample_weights=weights
         )
         return summed, None, None
 

@@ -186,13 +186,16 @@ class PGPR(nn.Module):
             nodes, relations, weights, counts, k or max(1, int(counts.max()))
         )
 
+    @property
+    def walks_per_epoch(self) -> int:
+        return min(self.settings.episodes, _MOST_WALKS_PER_USER * self.graph.num_users)
+
     def fit(self, validate: Validation) -> Training:
         graph = self.graph
         peaks = torch.full((graph.num_users,), torch.nan, device=graph.device)
 
         def losses() -> Iterator[Tensor]:
-            walks = min(self.settings.episodes, _MOST_WALKS_PER_USER * graph.num_users)
-            users = torch.randint(graph.num_users, (walks,)).to(graph.device)
+            users = torch.randint(graph.num_users, (self.walks_per_epoch,)).to(graph.device)
             # max_j g(u, j) costs a pass over the items, so it is found once for each user.
             for new in user_batches(graph, users[peaks[users].isnan()].unique()):
                 peaks[new] = affinity(graph, self.nodes, self.relations, new).amax(1)
@@ -209,11 +212,11 @@ class PGPR(nn.Module):
         for _ in range(MAX_HOPS):
             actions = self._space.actions(paths)
             logits, values = self.policy(self.nodes, self.relations, paths, actions)
-            is_open = self._thin(actions.nodes >= 0)
+            is_open = self._thin(actions.nodes.float().ge_(0))
             # A finite stand-in for -inf keeps dead ends, which have no open slot, free of NaN.
-            logits = logits.masked_fill(~is_open, -1e9)
+            logits = logits.add(is_open - 1, alpha=1e9)
             chances, log_p = logits.softmax(1), logits.log_softmax(1)  # `exp` is slow to underflow
-            slots, alive = draw_columns(chances.detach()), is_open.any(1)
+            slots, alive = draw_columns(chances.detach()), is_open.amax(1)
             entropy = -(chances * log_p).sum(1)
             steps.append(
                 (paths.queries, log_p.gather(1, slots)[:, 0] * alive, entropy * alive, values)
@@ -229,11 +232,15 @@ class PGPR(nn.Module):
         return loss / len(users)
 
     def _thin(self, is_open: Tensor) -> Tensor:
-        """Hide a random share of the edges, so that the policy cannot lean on a few of them."""
+        """Hide a random share of the edges, so that the policy cannot lean on a few of them.
+
+        A slot is open at 1 and closed at 0: the CPU is several times slower with booleans.
+        """
         kept = survivors(is_open, self.settings.action_dropout)
-        kept[:, 0] = True
+        kept[:, 0] = 1
         few = is_open.sum(1, keepdim=True) < _FEWEST_ACTIONS_TO_DROP
-        return is_open & (kept | few | ~(is_open & kept).any(1, keepdim=True))
+        spared = few | (kept.mul_(is_open).amax(1, keepdim=True) == 0)
+        return torch.maximum(kept, is_open * spared.float())
 
     def _rewards(self, ends: Frontier, peaks: Tensor) -> Tensor:
         """max(0, g(u, i) / max_j g(u, j)) for walks that end on an item, and 0 for dead ends."""

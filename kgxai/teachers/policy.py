@@ -15,7 +15,7 @@ class _Dropout(nn.Dropout):
     def forward(self, features: Tensor) -> Tensor:
         if not self.training or features.device.type != "cpu":
             return super().forward(features)
-        return features * survivors(features, self.p).to(features.dtype).div_(1 - self.p)
+        return features * survivors(features, self.p).mul_(1 / (1 - self.p))
 
 
 class PolicyNetwork(nn.Module):
@@ -80,17 +80,19 @@ class PolicyNetwork(nn.Module):
         """Apply the first layer to the concatenated `table[rows]`, where row -1 is 0."""
         layer = cast(nn.Linear, self.body[0])
         if self.training or layer.weight.device.type == "cuda":
-            return layer(
-                torch.cat([table[rows] * (rows >= 0)[:, None] for table, rows in parts], 1)
-            )
+            return layer(torch.cat([_rows(*part) for part in parts], 1))
         # A beam's paths share most of their nodes, so each distinct one is projected only once.
         # On a GPU, finding them would cost more than it saves.
         projected, places = [layer.bias[None]], [torch.zeros_like(parts[0][1])]
         for (table, rows), weight in zip(parts, layer.weight.chunk(len(parts), 1), strict=True):
             distinct, place = rows.unique(return_inverse=True)
             places.append(place + sum(map(len, projected)))
-            projected.append(linear(table[distinct] * (distinct >= 0)[:, None], weight))
+            projected.append(linear(_rows(table, distinct), weight))
         return embedding_bag(torch.stack(places, 1), torch.cat(projected), mode="sum")
+
+
+def _rows(table: Tensor, rows: Tensor) -> Tensor:
+    return table.index_select(0, rows.clamp(min=0)).mul_((rows >= 0).float()[:, None])
 
 
 def _is_blocked(nodes: Tensor, paths: Frontier) -> Tensor:

@@ -38,7 +38,7 @@ def test_the_partition_in_blocks_is_that_of_the_whole_table_even_for_huge_logits
 
 @pytest.mark.parametrize("share", [0, 0.1, 0.5, 0.9999999])
 def test_each_column_loses_its_share_of_cells(share):
-    kept = survivors(torch.empty(20001, 5), share).float().mean(0)
+    kept = survivors(torch.empty(20001, 5), share).mean(0)
     assert kept.tolist() == pytest.approx([1 - share] * 5, abs=0.015 * (share > 0))
 
 
