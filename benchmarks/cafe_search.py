@@ -30,13 +30,15 @@ def main() -> None:
 
     # Its trial takes 5 second hops for each of `topk_paths` first ones.
     config = {"sample_size": default.budget, "topk_paths": 4}
-    peer = run_peer(arguments.python, cafe, "CAFE", config)
+    peer = run_peer(arguments, cafe, "CAFE", config)
     theirs = {f"hopwise {peer['version']}": [peer["users"] / s for s in peer["seconds"]]}
     for breadth in (1, default.breadth):
         measured = rates({"kgxai": lambda breadth=breadth: infer(breadth)}, repeats=5)
         paths = len(cafe.search(cafe.plan(users))[1])
         title = f"Breadth {breadth} for {len(users):,} users: {paths:,} paths"
-        report(f"{title}, hopwise {peer['paths']:,}", "users", measured | theirs)
+        report(
+            f"{title}, hopwise {peer['paths']:,} for {peer['users']:,}", "users", measured | theirs
+        )
 
 
 if __name__ == "__main__":

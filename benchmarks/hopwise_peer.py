@@ -58,7 +58,11 @@ def export(graph: Graph, nodes: Tensor, relations: Tensor, folder: Path) -> None
 
 
 def run_peer(
-    python: Path, model: Any, name_there: str, config: dict[str, Any], work: str = "search"
+    arguments: argparse.Namespace,
+    model: Any,
+    name_there: str,
+    config: dict[str, Any],
+    work: str = "search",
 ) -> dict[str, Any]:
     """Return what `hopwise_search.py` measured for its twin of a PGPR or CAFE `model`."""
     metapaths = [[[None, "user"], *([name(r), "entity"] for r in m)] for m in model.graph.metapaths]
@@ -68,7 +72,9 @@ def run_peer(
             json.dumps(config | {"path_constraint": metapaths})
         )
         script = Path(__file__).with_name("hopwise_search.py")
-        command = [python.absolute(), script, name_there, work, str(torch.get_num_threads())]
+        stride = max(1, model.graph.num_users // (arguments.peer_users or model.graph.num_users))
+        options = name_there, work, stride, torch.get_num_threads()
+        command = [arguments.python.absolute(), script, *map(str, options)]
         subprocess.run(command, cwd=folder, check=True)
         return json.loads((Path(folder) / "result.json").read_text())
 
@@ -79,4 +85,5 @@ def parse_arguments(description: str | None) -> argparse.Namespace:
     )
     parser.add_argument("workspace", help="the teacher is trained here if it is missing")
     parser.add_argument("python", type=Path, help="the interpreter that has hopwise")
+    parser.add_argument("--peer-users", type=int, help="time hopwise's search on about this many")
     return parser.parse_args()

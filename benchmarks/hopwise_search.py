@@ -63,8 +63,9 @@ def searching(search: Callable[[torch.Tensor], int], users: torch.Tensor) -> dic
 
 
 def main() -> None:
-    torch.set_num_threads(int(sys.argv.pop()))
-    work, name = sys.argv.pop(), sys.argv.pop()
+    name, work, stride, threads = sys.argv[1:]
+    del sys.argv[1:]  # which hopwise would read as settings
+    torch.set_num_threads(int(threads))
     torch.manual_seed(0)
     columns = {
         f"{k}emb": [f"{k}_embedding_id", f"{k}_embedding"] for k in ("user", "entity", "relation")
@@ -83,7 +84,8 @@ def main() -> None:
     if work == "training":
         result = pgpr_training(config, dataset, users)
     else:
-        result = searching({"PGPR": pgpr, "CAFE": cafe}[name](config, dataset, users), users)
+        search = {"PGPR": pgpr, "CAFE": cafe}[name](config, dataset, users)
+        result = searching(search, users[:: int(stride)])
     Path("result.json").write_text(json.dumps(result | {"version": version("hopwise")}))
 
 

@@ -23,12 +23,16 @@ def main() -> None:
         "hidden_sizes": settings.hidden,
         "max_acts": settings.max_actions,
     }
-    peer = run_peer(arguments.python, pgpr, "PGPR", config)
+    peer = run_peer(arguments, pgpr, "PGPR", config)
     paths = len(pgpr.search(users)[1])
     measured = rates({"kgxai": lambda: len(pgpr.search(users)[0].queries.unique())})
     measured[f"hopwise {peer['version']}"] = [peer["users"] / s for s in peer["seconds"]]
     title = f"Beam {pgpr.settings.beam} for {len(users):,} users"
-    report(f"{title}: {paths:,} paths, hopwise {peer['paths']:,}", "users", measured)
+    report(
+        f"{title}: {paths:,} paths, hopwise {peer['paths']:,} for {peer['users']:,}",
+        "users",
+        measured,
+    )
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ def main() -> None:
         "action_dropout": settings.action_dropout,
         "learning_rate": settings.learning_rate,
     }
-    peer = run_peer(arguments.python, transe, "PGPR", config, "training")
+    peer = run_peer(arguments, transe, "PGPR", config, "training")
     measured = rates({"kgxai": train}, repeats=3)
     measured[f"hopwise {peer['version']}"] = [batch / s for s in peer["seconds"]]
     report(f"Steps of {batch} episodes, with layers of {settings.hidden}", "episodes", measured)

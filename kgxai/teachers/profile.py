@@ -9,6 +9,8 @@ from kgxai.graphs.layout import Layout
 
 _ITEMS, _PATHS_PER_METAPATH = 5, 50
 _TRIAL_PATHS = 20
+# Users counted at once. Each has thousands of paths, which on the CPU should stay in the cache.
+_USERS = {"cpu": 128, "cuda": 2**16}
 
 
 def path_counts(graph: Graph, users: Tensor) -> Tensor:
@@ -17,6 +19,11 @@ def path_counts(graph: Graph, users: Tensor) -> Tensor:
     It is taken over up to 5 of a user's items, spread evenly, and about 50 paths along each
     metapath. As in the authors' code, an item also leads to itself by `interact,r,rev_r`.
     """
+    parts = users.split(_USERS[graph.device.type])
+    return torch.cat([_path_counts(graph, part) for part in parts])
+
+
+def _path_counts(graph: Graph, users: Tensor) -> Tensor:
     sizes = graph.csr.degrees(users, graph.number(INTERACT))
     taken = sizes.clamp(max=_ITEMS)
     owner, place = expand(taken)

@@ -1,5 +1,6 @@
 """One hop of PGPR's beam in one pass: prune, rate the actions, and keep the likeliest."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,10 @@ from kgxai.graphs.kernels.cpu.actions import (
     open_actions,
 )
 from kgxai.graphs.kernels.cpu.common import Array, find, inline, kernel, run, span
+from kgxai.graphs.kernels.cpu.floats import LANES, exp2, load, total
 from kgxai.graphs.kernels.cpu.scoring import Memo, dot, memo
+
+_LOG2_E = math.log2(math.e)
 
 Paths = tuple[Array, Array, Array, Array]
 """Each path's query, nodes and state, and each query's blocked nodes."""
@@ -84,7 +88,7 @@ def _choose(
     hidden, ends = np.empty(nodes.shape[1] + blocked.shape[1], np.int32), np.empty(2, np.int32)
     # Row 0 has the actions at a node whatever the way there, and row 1 those under a mask.
     actions, relations = np.empty((2, limit + 1), np.int32), np.empty((2, limit + 1), np.int32)
-    logits, best = np.empty(limit + 1, np.float32), np.empty(out[0].shape[1], np.int64)
+    logits, best = np.empty((1, limit + 1 + LANES), np.float32), np.empty(out[0].shape[1], np.int64)
     user, here, state, common, stays = np.int32(-1), np.int32(-1), -1, 0, 0
     for row in range(first, last):
         path = order[bounds[row]]
@@ -124,12 +128,12 @@ def _choose(
             own, biases = np.int64(touched), embeddings.shape[1] + 1
             for slot in range(size):
                 bias = aims[row, np.uint64(biases + relations[own, slot])]
-                logits[slot] = dot(aims, row, embeddings, actions[own, slot]) + bias
-            total = _likeliest(logits, size, best)
+                logits[0, slot] = dot(aims, row, embeddings, actions[own, slot]) + bias
+            rest = _likeliest(logits, size, best)
             for place in range(min(size, len(best))):
                 slot = best[place]
                 out[0][path, place], out[1][path, place] = actions[own, slot], relations[own, slot]
-                out[2][path, place] = logits[slot] - logits[best[0]] - total
+                out[2][path, place] = logits[0, slot] - logits[0, best[0]] - rest
     change_user(space, known, user, np.int32(-1))
 
 
@@ -146,15 +150,20 @@ def _likeliest(logits: Array, size: int, best: Array) -> float:
     """List the slots of the largest logits, and return log Σ exp(logit - the largest)."""
     count, bar = 0, np.float32(0)
     for slot in range(size):
-        if count < len(best) or logits[slot] > bar:
+        if count < len(best) or logits[0, slot] > bar:
             place = min(count, len(best) - 1)
             count = place + 1
-            while place and logits[best[place - 1]] < logits[slot]:
+            while place and logits[0, best[place - 1]] < logits[0, slot]:
                 best[place] = best[place - 1]
                 place -= 1
             best[place] = slot
-            bar = logits[best[count - 1]]
-    total = np.float32(0)
-    for slot in range(size):
-        total += np.exp(logits[slot] - logits[best[0]])
-    return np.log(total)
+            bar = logits[0, best[count - 1]]
+    if not size:
+        return bar
+    for slot in range(size, size + LANES):
+        logits[0, slot] = -np.inf
+    peak = logits[0, best[0]]
+    sums = exp2((load(logits, 0, 0) - peak) * _LOG2_E)
+    for slot in range(LANES, size, LANES):
+        sums = sums + exp2((load(logits, 0, slot) - peak) * _LOG2_E)
+    return np.log(total(sums))
