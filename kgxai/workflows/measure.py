@@ -102,7 +102,7 @@ def measure(
     everyone = sample_users(among, users, models.seed)
     most = min(_RANKED_USERS[entry_of(name).kind or kind] for name in usable)
     ranked = sample_users(everyone, ranked_users or most, models.seed)
-    job = _Measuring(teacher, usable, kind, split, top, ranked, dislikes)
+    job = _Measuring(teacher, usable, kind, split, top, ranked.cpu(), dislikes)
     results = job.results(models, everyone, "comparing reasons", sharding, keep)
     return Measurements(kind, names, len(everyone), len(ranked), *results)
 
@@ -119,7 +119,7 @@ def measure_accuracy(
 ) -> Measurements:
     """Measure the teacher's ranking alone, with no explainer and no reference."""
     everyone = sample_users(evaluated_users(models.dataset, split), users, models.seed)
-    job = _Measuring(teacher, [], shared_kind(teacher, []), split, top, everyone[:0], dislikes)
+    job = _Measuring(teacher, [], shared_kind(teacher, []), split, top, torch.arange(0), dislikes)
     results = job.results(models, everyone, "ranking", sharding)
     return Measurements(job.kind, [], len(everyone), 0, *results)
 

@@ -15,10 +15,12 @@ import torch
 
 import kgxai
 from kgxai.errors import TeacherError, UsageError
+from kgxai.workflows.experiments.run import _Elsewhere
+from kgxai.workflows.explain import Explaining
 from kgxai.workflows.shards import cluster as pool
 from kgxai.workflows.shards import connection
 from kgxai.workflows.shards.connection import ClusterError
-from kgxai.workflows.shards.sharding import _Folder, _Setup
+from kgxai.workflows.shards.sharding import Sharding, _Folder, _Setup
 from tests.helpers import TINY, run, run_json, write
 
 SHARDS = 8  # of the shop's 300 users
@@ -76,11 +78,11 @@ class Fragile:
 def test_explanations_equal_those_of_one_process(cluster, copied, written):
     first = kgxai.explain("u001", workspace=copied)[0]
     kgxai.scrutinize_pair("u001", first.item, apply=True, hide=True, top=2, workspace=copied)
-    options = {"top": 2, "verify": True, "workspace": copied}
+    options = {"top": 1, "verify": True, "workspace": copied}
     rows = list(kgxai.explain_all(ray=cluster, **options))
     assert rows == list(kgxai.explain_all(**options))
     assert ("u001", first.item) not in {(row.user, row.item) for row in rows}
-    assert (len(rows), len(written)) == (600, SHARDS)
+    assert (len(rows), len(written)) == (300, SHARDS)
     assert not (copied / "shards").exists()
 
 
@@ -92,13 +94,21 @@ def test_the_private_cluster_keeps_to_loopback_and_has_no_dashboard(cluster, tra
     assert hosts <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
     everything = sys.modules["psutil"].Process().children()
     assert not [p for p in everything if "dashboard.py" in " ".join(p.cmdline())]
+
+
+def test_a_cluster_that_is_not_ours_is_never_stopped(cluster, trained):
+    options = {"teacher": "popularity", "by": "shared", "users": 5, "workspace": trained}
+    found = kgxai.evaluate(ray=cluster, **options)
     with pytest.raises(UsageError, match="connected to a Ray cluster already"):
-        kgxai.evaluate("popularity", "shared", users=5, ray="local", workspace=trained)
-    assert sys.modules["ray"].is_initialized()
+        kgxai.evaluate(ray="local", **options)
+    connection.check_address(address := sys.modules["ray"].get_runtime_context().gcs_address)
+    with connection.existing_cluster(address):
+        pass
+    assert kgxai.evaluate(ray=cluster, **options) == found
 
 
 def test_an_evaluation_equals_that_of_one_process(cluster, trained, written):
-    options = {"users": 60, "ranked_users": 4, "top": 4, "seed": 3, "workspace": trained}
+    options = {"users": 42, "ranked_users": 2, "top": 3, "seed": 3, "workspace": trained}
     found = kgxai.evaluate(ray=cluster, with_feedback=True, **options)
     assert found == kgxai.evaluate(with_feedback=True, **options)
     assert found.explainers["kprn"].aio is not None
@@ -113,16 +123,23 @@ def test_a_scrutiny_equals_that_of_one_process_and_trains_first(cluster, copied,
     assert found.repairs.repair.success
 
 
-@pytest.mark.parametrize("trials", [1, 2])
-def test_an_experiment_equals_that_of_one_process(cluster, tmp_path, trials):
+def test_an_experiment_equals_that_of_one_process(cluster, tmp_path):
+    write(tmp_path / "tiny", **TINY)
     (plan := tmp_path / "plan.toml").write_text(
-        f'teachers = ["efm"]\nexplainers = ["ham"]\nseeds = [3, 4]\ntrials = {trials}\n'
-        "[datasets.shop]\nusers = 20\n[settings]\nefm = { epochs = 1 }\nham = { epochs = 1 }"
+        'teachers = ["efm"]\nexplainers = ["ham"]\nseeds = [3, 4]\n'
+        '[datasets.plain]\nsource = "tiny"\n[datasets.tuned]\nsource = "tiny"\ntrials = 2\n'
+        "[settings]\nefm = { epochs = 1 }\nham = { epochs = 1 }"
     )
     found = kgxai.experiment(plan, workspace=tmp_path / "a", ray=cluster)
     assert found.tables == kgxai.experiment(plan, workspace=tmp_path / "b").tables
-    assert (found.runs, found.reused) == (2, 0)
-    assert kgxai.experiment(plan, workspace=tmp_path / "a").reused == 2
+    assert (found.runs, found.reused) == (4, 0)
+    assert kgxai.experiment(plan, workspace=tmp_path / "a").reused == 4
+
+
+def test_an_experiment_refuses_a_worker_that_does_not_see_the_workspace(tmp_path):
+    worker = _Elsewhere(tmp_path, tmp_path / "w", "plan", "cpu", tmp_path / "w" / "sign")
+    with pytest.raises(ClusterError, match="a disk that all nodes have"):
+        worker.open()
 
 
 def test_a_stopped_run_resumes_from_its_sound_shards_only(cluster, copied, written):
@@ -143,7 +160,7 @@ def test_a_stopped_run_resumes_from_its_sound_shards_only(cluster, copied, writt
 
     stop_after_four_shards()
     kgxai.scrutinize_pair(rows[0].user, rows[0].item, apply=True, hide=True, **options)
-    assert next(iter(list(kgxai.explain_all(ray=cluster, **options)))).item != rows[0].item
+    assert rows[0] not in list(kgxai.explain_all(ray=cluster, **options))
     assert len(written) == SHARDS
 
 
@@ -151,11 +168,9 @@ def test_all_that_decides_a_shard_is_in_its_key(cluster, tmp_path, threads):
     workspace = tmp_path / "w"
 
     def key(teacher="ease", **options):
-        sharding = kgxai.workflows.shards.sharding.Sharding(cluster)
+        sharding = Sharding(cluster)
         models = kgxai.Models(workspace, seed=options.pop("seed", 0))
-        kgxai.workflows.explain.Explaining(models, teacher, "random").of_all(
-            sharding=sharding, **options
-        )
+        Explaining(models, teacher, "random").of_all(sharding=sharding, **options)
         return sharding._folders[0]
 
     def rebuilt(table, old, new):

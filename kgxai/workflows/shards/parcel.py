@@ -5,12 +5,14 @@ pickle, so that all workers of a node read one copy of them, in Ray's object sto
 """
 
 import io
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from types import FunctionType
 from typing import Any, NoReturn, cast
 
 import numpy as np
@@ -32,6 +34,7 @@ from kgxai.workflows.text.inputs import TextInputs
 from kgxai.workflows.workspace import Workspace
 
 _Stored = tuple[ModelRecord, dict[str, Tensor]]
+_FILE = re.compile("teacher_[0-9a-f]{16}")
 _INSTEAD = "give its scores as a file, or leave out --ray"
 
 
@@ -137,8 +140,13 @@ def _tensor(array: np.ndarray, device: str) -> Tensor:
         return torch.from_numpy(array).to(device)
 
 
-def _dumps(value: object, beside: Callable[[Any], None] | None = None) -> bytes:
-    """Pickle tensors as arrays. Without `beside` these are copied, and a graph is left out."""
+def _dumps(
+    value: object, beside: Callable[[Any], None] | None = None, modules: set[str] | None = None
+) -> bytes:
+    """Pickle tensors as arrays. Without `beside` these are copied, and a graph is left out.
+
+    `modules` collects the names of those whose classes and functions are met.
+    """
     from ray import cloudpickle
 
     class Pickler(cloudpickle.CloudPickler):
@@ -146,6 +154,8 @@ def _dumps(value: object, beside: Callable[[Any], None] | None = None) -> bytes:
             plain = type(part) is Tensor and part.layout == torch.strided and not part.requires_grad
             if plain and part.dtype != torch.bfloat16:
                 return _tensor, (part.cpu().numpy(), part.device.type)
+            if modules is not None and isinstance(part, type | FunctionType):
+                modules.add(str(part.__module__))
             return super().reducer_override(part)
 
         def persistent_id(self, part: Any) -> str | None:
@@ -156,7 +166,7 @@ def _dumps(value: object, beside: Callable[[Any], None] | None = None) -> bytes:
 
 
 def _pack_teachers(teachers: dict[str, Foreign]) -> tuple[bytes, str]:
-    """Return a user's models, and a hash of their state and of their own files of code.
+    """Return a user's models, and a hash of their state and of the files that define them.
 
     The workspace knows them by a sample of scores only, which could miss a change.
     """
@@ -164,27 +174,26 @@ def _pack_teachers(teachers: dict[str, Foreign]) -> tuple[bytes, str]:
 
     if not teachers:
         return b"", ""
-    # `file.py:factory` is imported under a name that no worker could find.
-    files = [module for name, module in sys.modules.copy().items() if name.startswith("teacher_")]
+    # `file.py:factory` is imported under a name that no worker could find, so its code goes along.
+    files = [module for name, module in sys.modules.copy().items() if _FILE.fullmatch(name)]
+    met: set[str] = set()
     try:
-        state = _dumps(teachers)
-    except Exception:  # a file that was imported twice, or what the next attempt reports
-        state = b""
-    try:
-        for module in files:
-            cloudpickle.register_pickle_by_value(module)
-        whole = _dumps(teachers)
+        # Code that goes along gets a random number, so the hash is taken without it.
+        state = _dumps(
+            [(own.model, own.record.fingerprint) for own in teachers.values()], None, met
+        )
+        with ExitStack() as stack:
+            for module in files:
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+            whole = _dumps(teachers)
     except Exception as error:  # pickling runs the model's own code
         raise UsageError(
             f"the teacher {', '.join(teachers)} cannot be sent to Ray's workers ({error}); "
             f"make it picklable, {_INSTEAD}"
         ) from None
-    finally:
-        for module in files:
-            cloudpickle.unregister_pickle_by_value(module)
-    sources = [Path(file) for module in files if (file := module.__file__)]
-    code = b"".join(file.read_bytes() for file in sources if file.is_file())
-    return whole, digest((state or whole) + code)
+    sources = (Path(getattr(sys.modules.get(name), "__file__", None) or "") for name in sorted(met))
+    return whole, digest(state + b"".join(file.read_bytes() for file in sources if file.is_file()))
 
 
 def _unpack_teachers(content: bytes, graph: Graph) -> dict[str, Foreign]:
