@@ -125,9 +125,10 @@ def test_a_scrutiny_equals_that_of_one_process_and_trains_first(cluster, copied,
 
 def test_an_experiment_equals_that_of_one_process(cluster, tmp_path):
     write(tmp_path / "tiny", **TINY)
+    write(tmp_path / "more", **TINY | {"interactions": TINY["interactions"].replace("4.5", "1")})
     (plan := tmp_path / "plan.toml").write_text(
         'teachers = ["efm"]\nexplainers = ["ham"]\nseeds = [3, 4]\n'
-        '[datasets.plain]\nsource = "tiny"\n[datasets.tuned]\nsource = "tiny"\ntrials = 2\n'
+        '[datasets.plain]\nsource = "tiny"\n[datasets.tuned]\nsource = "more"\ntrials = 2\n'
         "[settings]\nefm = { epochs = 1 }\nham = { epochs = 1 }"
     )
     found = kgxai.experiment(plan, workspace=tmp_path / "a", ray=cluster)
