@@ -16,7 +16,7 @@ from kgxai.workflows.benchmark.jobs import JOBS, Work
 from kgxai.workflows.benchmark.subject import Subject
 
 _PAIR_USERS = 5000
-_NETWORKX_SHARE = 10  # it lists the paths of every tenth user, or a round would take too long
+_NETWORKX_SHARE = 50  # it lists the paths of every 50th user, or a round would take too long
 
 
 def torch_join(

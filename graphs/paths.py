@@ -149,7 +149,7 @@ def paths_from(
                 rows = hidden[first:last].repeat_interleave(counts[first:last], 0)
             else:
                 rows = hidden.new_empty((longer.shape[1], 0))
-            yield from extend(longer, rows)
+            yield from extend(longer.contiguous(), rows)
 
     nodes = node_numbers(graph, metapath[0].head, starts)
     return extend(nodes[None], blocked_rows(graph, blocked, len(nodes)))

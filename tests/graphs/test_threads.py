@@ -1,12 +1,13 @@
 """How work is spread over threads, and how its memory is used again."""
 
-import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 
 from kgxai.graphs import count_paths, paths_from
-from kgxai.graphs.kernels.cpu.common import Recycler, run, stream
+from kgxai.graphs.kernels.cpu.batches import recycled
+from kgxai.graphs.kernels.cpu.common import run
 from tests.graphs.reference import METAPATHS, random_graph
 
 
@@ -18,38 +19,32 @@ def test_pieces_cover_the_range_once(threads, size):
     assert sorted(done) == list(range(size))
 
 
-def test_a_stream_keeps_its_order_when_a_later_job_ends_first(threads):
-    threads(2)
-    second = threading.Event()
+def test_streams_give_the_same_paths_whatever_the_threads_and_however_many_are_left_unread(threads):
+    graph, users = random_graph(1, users=30, items=50), torch.arange(30)
+    threads(1)
+    alone = [torch.cat(list(paths_from(graph, users, m))) for m in METAPATHS]
+    threads(3)
 
-    def job(number):
-        if number == 0:
-            assert second.wait(30), "no other thread took the second job"
-        second.set()
-        return number
+    def same(number):
+        metapath = METAPATHS[number % len(METAPATHS)]
+        next(paths_from(graph, users, metapath, chunk=500))
+        found = torch.cat(
+            [batch.clone() for batch in paths_from(graph, users, metapath, chunk=999)]
+        )
+        return torch.equal(found, alone[number % len(METAPATHS)])
 
-    assert list(stream(job, 50)) == list(range(50))
-
-
-def test_a_failed_job_is_raised_in_its_turn_and_an_unread_stream_stops(threads):
-    threads(2)
-    begun = []
-    results = stream(lambda number: begun.append(number) or 6 // (2 - number), 1000)
-    assert [next(results), next(results)] == [3, 6]
-    with pytest.raises(ZeroDivisionError):
-        next(results)
-    assert max(begun) < 10
+    with ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(same, range(len(METAPATHS))))
 
 
 def test_memory_is_used_again_only_when_no_view_of_it_is_left():
-    memory = Recycler(6)
-    batch = torch.from_numpy(memory.empty(2, 3))
-    address, view = batch.data_ptr(), batch.T[1:].numpy()
-    del batch
-    other = memory.empty(3, 2)
-    assert other.ctypes.data != address
+    array, address = recycled(2, 3, 3)
+    view = torch.from_numpy(array).T[1:].numpy()
+    del array
+    other, elsewhere = recycled(3, 2, 2)
+    assert other.ctypes.data == elsewhere != address
     del view
-    assert memory.empty(1, 4).ctypes.data == address
+    assert recycled(1, 6, 6)[1] == address
 
 
 @pytest.mark.parametrize("count", [1, 3])

@@ -1,15 +1,12 @@
 """How the Numba kernels are compiled and spread over threads, and the searches they share."""
 
 import os
-import weakref
-from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
-from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,7 +15,6 @@ from numba.core import event
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-T = TypeVar("T")
 
 # Kernels release the GIL and run on ordinary threads. Numba's own `parallel=True` aborts the
 # process when two threads enter it, unless TBB or OpenMP happens to be installed.
@@ -26,17 +22,15 @@ kernel = njit(cache=True, nogil=True, error_model="numpy")
 inline = njit(inline="always")
 
 _PIECES_PER_THREAD = 2
-_JOBS_AHEAD = 2  # for each thread
-_MOST_KEPT = 64  # arrays that a `Recycler` watches
 
 
 @cache
-def _pool(process: int, helpers: int) -> ThreadPoolExecutor:
+def _pool(process: int, size: int) -> ThreadPoolExecutor:
     """One pool for each process: threads do not survive a fork."""
-    return ThreadPoolExecutor(helpers, thread_name_prefix="kgxai")
+    return ThreadPoolExecutor(size, thread_name_prefix="kgxai")
 
 
-def _helpers() -> ThreadPoolExecutor:
+def helpers() -> ThreadPoolExecutor:
     return _pool(os.getpid(), max(1, torch.get_num_threads() - 1))
 
 
@@ -74,80 +68,11 @@ def run(function: Callable[..., None], size: int, grain: int, *arguments: object
         for first, last in pieces:
             function(first, last, *plain)
 
-    helpers = [_helpers().submit(work) for _ in range(threads - 1)]
+    others = [helpers().submit(work) for _ in range(threads - 1)]
     work()
-    for helper in helpers:
+    for helper in others:
         if not helper.cancel():  # one that has not begun would find nothing left
             helper.result()
-
-
-def stream(job: Callable[[int], T], count: int) -> Iterator[T]:
-    """Yield `job(n)` for each n below `count`, in order. Any free thread takes the next job.
-
-    Helpers work a few jobs ahead and then leave, so a stream that is not read blocks nothing.
-    """
-    threads = min(torch.get_num_threads(), count)
-    if threads < 2:
-        yield from map(job, range(count))
-        return
-    ahead = _JOBS_AHEAD * threads
-    waiting = deque(range(min(ahead, count)))
-    finished: SimpleQueue[tuple[int, T | Exception]] = SimpleQueue()
-    idle = deque(range(threads - 1))
-
-    def take_one() -> bool:
-        try:
-            number = waiting.popleft()
-        except IndexError:
-            return False
-        try:
-            finished.put((number, job(number)))
-        except Exception as error:  # raised to the reader, in its turn
-            finished.put((number, error))
-        return True
-
-    def work(helper: int) -> None:
-        while take_one():
-            pass
-        idle.append(helper)
-
-    ready: dict[int, T | Exception] = {}
-    for turn in range(count):
-        while idle and waiting:
-            _helpers().submit(work, idle.pop())
-        while turn not in ready:
-            if finished.empty():
-                take_one()
-            ready.update([finished.get()])
-        if turn + ahead < count:
-            waiting.append(turn + ahead)
-        if isinstance(result := ready.pop(turn), Exception):
-            raise result
-        yield result
-
-
-class Recycler:
-    """Hands out int32 arrays, and uses an array's memory again once nothing refers to it.
-
-    That memory is still in the cache, where the allocator's would often be new pages. Watching is
-    exact for tensors: `torch.from_numpy` keeps its array alive while any view of it lives.
-    """
-
-    def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
-        self._free: list[Array] = []
-        self._lent: deque[weakref.ref[Array]] = deque(maxlen=_MOST_KEPT)
-
-    def empty(self, rows: int, columns: int) -> Array:
-        """`rows * columns` is at most the capacity."""
-        free = self._free
-        try:
-            memory = free.pop()
-        except IndexError:
-            memory = np.empty(self._capacity, np.int32)
-        array = np.ndarray((rows, columns), np.int32, memory)
-        self._lent.append(weakref.ref(array, lambda _: free.append(memory)))
-        return array
 
 
 def empty(shape: tuple[int, ...], dtype: type = np.int32) -> torch.Tensor:

@@ -7,22 +7,11 @@ the last hop of `interact,r,rev_r` without a mask. No row then needs to be searc
 from collections.abc import Iterator
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from kgxai.graphs.csr import CSR
-from kgxai.graphs.kernels.cpu.common import (
-    Array,
-    Recycler,
-    arrays,
-    empty,
-    find,
-    inline,
-    kernel,
-    run,
-    span,
-    stream,
-)
+from kgxai.graphs.kernels.cpu.batches import claim, finish, memory_of, stream
+from kgxai.graphs.kernels.cpu.common import Array, arrays, empty, find, inline, kernel, run, span
 from kgxai.graphs.kernels.cpu.vectors import LANES, copy_without, fill, prefetch
 
 _GRAIN = 2**14
@@ -50,16 +39,13 @@ def write_steps(
 ) -> Iterator[Tensor]:
     """Yield the extensions of the prefixes between each two `cuts`, given the counts' offsets."""
     step = arrays(*csr, relation, prefixes, blocked, turns_back, bounds)
-    sizes, rows = np.diff(bounds.numpy()[cuts]).tolist(), len(prefixes) + 1
-    memory = Recycler(rows * max(sizes, default=0))
-
-    def batch(number: int) -> Tensor:
-        out = memory.empty(rows, sizes[number])
-        _write(cuts[number], cuts[number + 1], *step, out)
-        return torch.from_numpy(out)
-
-    # Each thread writes whole batches, which are small enough to stay in the cache.
-    return stream(batch, len(sizes))
+    sizes = np.diff(bounds.numpy()[cuts])
+    # `_turn_back` writes whole vectors, so each row starts on one and has room to run over.
+    strides = (sizes // LANES + 2) * LANES if turns_back else sizes
+    shapes = [
+        (len(prefixes) + 1, n, stride) for n, stride in np.stack([sizes, strides], 1).tolist()
+    ]
+    return stream(_write, [np.array(cuts, np.int64), strides, *step], shapes)
 
 
 @inline
@@ -110,8 +96,10 @@ def _count(
 
 @kernel
 def _write(
-    first: int,
-    last: int,
+    board: Array,
+    wanted: int,
+    cuts: Array,
+    strides: Array,
     indptr: Array,
     indices: Array,
     row_base: Array,
@@ -120,28 +108,66 @@ def _write(
     blocked: Array,
     turns_back: bool,
     bounds: Array,
+) -> None:
+    base, number = row_base[relation], claim(board, wanted)
+    while number >= 0:
+        first, last = cuts[number], cuts[number + 1]
+        out = memory_of(board, number, len(prefixes) + 1, strides[number])
+        if turns_back:
+            _turn_back(first, last, indptr, indices, base, prefixes, bounds, out)
+        else:
+            _go_on(first, last, indptr, indices, base, prefixes, blocked, bounds, out)
+        finish(board, number)
+        number = claim(board, wanted)
+
+
+@kernel
+def _turn_back(
+    first: int,
+    last: int,
+    indptr: Array,
+    indices: Array,
+    base: int,
+    prefixes: Array,
+    bounds: Array,
     out: Array,
 ) -> None:
-    base, shift, depth = row_base[relation], bounds[first], len(prefixes)
-    total, final = out.shape[1], prefixes.shape[1] - 1
-    if turns_back:
-        for path in range(first, last):
-            at, size = bounds[path] - shift, bounds[path + 1] - bounds[path]
-            start, before, here = prefixes[0, path], prefixes[-2, path], prefixes[-1, path]
-            low = indptr[base + here]
-            prefetch(indptr, base + prefixes[-1, min(path + 2 * _AHEAD, final)])
-            soon = indptr[base + prefixes[-1, min(path + _AHEAD, final)]]
-            for line in range(4):
-                prefetch(indices, soon + line * LANES)
+    """A path's last vectors run over into the places of the next paths, which overwrite them."""
+    shift, depth, stride, final = bounds[first], len(prefixes), out.shape[1], prefixes.shape[1] - 1
+    for path in range(first, last):
+        at, size = bounds[path] - shift, bounds[path + 1] - bounds[path]
+        start, before, here = prefixes[0, path], prefixes[-2, path], prefixes[-1, path]
+        low = indptr[base + here]
+        prefetch(indptr, base + prefixes[-1, min(path + 2 * _AHEAD, final)])
+        soon = indptr[base + prefixes[-1, min(path + _AHEAD, final)]]
+        for line in range(8):
+            prefetch(indices, soon + line * LANES)
+        n, step = 0, LANES - (at & LANES - 1)  # the first step reaches a cache line's start
+        while n < size:
+            if depth > 2:
+                fill(out, at + n, LANES, start)
+            fill(out, (depth - 2) * stride + at + n, LANES, before)
+            fill(out, (depth - 1) * stride + at + n, LANES, here)
+            copy_without(out, depth * stride + at + n, size - n, indices, low + n, before)
+            n, step = n + step, LANES
+        for column in range(1, depth - 2):
             for n in range(0, size, LANES):
-                fill(out, at + n, size - n, start)
-                fill(out, (depth - 2) * total + at + n, size - n, before)
-                fill(out, (depth - 1) * total + at + n, size - n, here)
-                copy_without(out, depth * total + at + n, size - n, indices, low + n, before)
-                for column in range(1, depth - 2):
-                    fill(out, column * total + at + n, size - n, prefixes[column, path])
-        return
+                fill(out, column * stride + at + n, LANES, prefixes[column, path])
 
+
+@kernel
+def _go_on(
+    first: int,
+    last: int,
+    indptr: Array,
+    indices: Array,
+    base: int,
+    prefixes: Array,
+    blocked: Array,
+    bounds: Array,
+    out: Array,
+) -> None:
+    shift, depth, total = bounds[first], len(prefixes), out.shape[1]
     gaps = np.empty(depth + blocked.shape[1] + 1, np.int64)
     for path in range(first, last):
         at, size = bounds[path] - shift, bounds[path + 1] - bounds[path]

@@ -18,7 +18,7 @@ from kgxai.workflows.benchmark.timing import Job
 from kgxai.workflows.failures import FAILURE_TOP
 from kgxai.workflows.pairing import check_graph
 
-_WALKS, _PATHS, _TRIAL_WALKS = 2_000_000, 2**26, 2**14
+_WALKS, _PATHS, _TRIAL_WALKS = 2_000_000, 2**28, 2**14
 _PAIR_USERS, _ITEMS, _CAP = 1024, 20, 50
 _BEAM_USERS, _USERS = 512, 256
 _SCORES = 2**24  # for all the users of a job that scores every item
