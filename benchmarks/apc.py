@@ -23,7 +23,7 @@ def main() -> None:
     )
     parser.add_argument("workspace", help="missing models are trained here")
     parser.add_argument("teacher")
-    parser.add_argument("--by", default="teacher", help="whose reasons are masked")
+    parser.add_argument("--by", default="teacher", help="whose reasons are masked; `ease` has none")
     parser.add_argument("--users", type=int, default=2000, help="a sample of at most this many")
     arguments = parser.parse_args()
     models = kgxai.Models(arguments.workspace, device="cpu")

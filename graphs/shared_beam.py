@@ -47,7 +47,7 @@ def shared_beam_search(
         raise UsageError("`goals` needs one item for each user")
     vectors = [table.float().contiguous() for table in (pruning.embeddings, pruning.offsets)]
     arrays = tuple(part.numpy() for part in (*graph.csr, space.moves, space.final, *vectors))
-    moves, complete = space.moves.numpy(), space.complete.numpy()
+    moves, rules = space.moves.numpy(), (arrays, space.complete.numpy(), pruning.limit)
     queries, nodes, relations, states, hidden = (part.contiguous().numpy() for part in start)
     log_p, origins = np.zeros(len(users), np.float32), np.zeros(len(users), np.int64)
 
@@ -64,7 +64,7 @@ def shared_beam_search(
             leaders = order[turn[:-1]]
             distinct = _frontier(*(x[leaders] for x in parts))
             found = _ask(aims, distinct, vectors[0].shape[1] + 1 + moves.shape[1])
-            choose_actions(arrays, complete, pruning.limit, paths, order, turn, found, out)
+            choose_actions(rules, paths, (order, turn), found, out)
 
         origins[order] = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
         rows, place = (out[0] >= 0).nonzero()

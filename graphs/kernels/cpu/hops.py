@@ -20,6 +20,8 @@ from kgxai.graphs.kernels.cpu.scoring import Memo, dot, memo
 
 _LOG2_E = math.log2(math.e)
 
+Rules = tuple[Space, Array, int]
+"""The graph and its metapaths, which states are complete, and how many actions pruning keeps."""
 Paths = tuple[Array, Array, Array, Array]
 """Each path's query, nodes and state, and each query's blocked nodes."""
 Choices = tuple[Array, Array, Array]
@@ -27,25 +29,22 @@ Choices = tuple[Array, Array, Array]
 
 
 def choose_actions(
-    space: Space,
-    complete: Array,
-    limit: int,
+    rules: Rules,
     paths: Paths,
-    order: Array,
-    bounds: Array,
+    runs: tuple[Array, Array],
     aims: Array,
     out: Choices,
 ) -> None:
-    """Write the choices of the paths `order[bounds[n]:bounds[n + 1]]`, which are equal, for each n.
+    """Write each path's choices. Of `runs`, paths `order[bounds[n]:bounds[n + 1]]` are equal.
 
     An action's logit is `aims[n, :dim] · e_node + aims[n, dim + 1 + relation]`. Staying is relation
-    -1, and is open in a `complete` state. The other actions are those of `prune_actions`.
+    -1, and is open in a complete state. The other actions are those of `prune_actions`.
     """
 
     def choose(*arguments: Any) -> None:
-        _choose(*arguments, memo(len(space[5])))
+        _choose(*arguments, memo(len(rules[0][5])))
 
-    run(choose, len(aims), GRAIN, space, complete, limit, paths, order, bounds, aims, out)
+    run(choose, len(aims), GRAIN, rules, paths, runs, aims, out)
 
 
 def may_reach(space: Space, paths: Paths, goals: Array) -> Array:
@@ -73,16 +72,14 @@ def _may_reach(first: int, last: int, space: Space, paths: Paths, goals: Array, 
 def _choose(
     first: int,
     last: int,
-    space: Space,
-    complete: Array,
-    limit: int,
+    rules: Rules,
     paths: Paths,
-    order: Array,
-    bounds: Array,
+    runs: tuple[Array, Array],
     aims: Array,
     out: Choices,
     known: Memo,
 ) -> None:
+    (space, complete, limit), (order, bounds) = rules, runs
     (queries, nodes, states, blocked), embeddings = paths, space[5]
     room = make_room(space, nodes, states, order[bounds[first] : bounds[last]])
     hidden, ends = np.empty(nodes.shape[1] + blocked.shape[1], np.int32), np.empty(2, np.int32)
