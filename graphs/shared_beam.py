@@ -23,8 +23,8 @@ Aims = Callable[[Frontier], Tensor]
 An action's logit is the vector · e_node + its bias. None may depend on the query or its mask.
 """
 
-# The policy's layers stay in the cache. Its threads and the kernel's take few, long turns.
-_PIECE, _TURN = 1024, 16384
+# The policy's layers stay in the last cache. Its threads and the kernel's take few, long turns.
+_PIECE, _TURN = 2048, 16384
 
 
 def shared_beam_search(

@@ -1,5 +1,6 @@
 """PGPR's policy and value network."""
 
+import math
 from typing import cast
 
 import torch
@@ -9,6 +10,15 @@ from torch.nn.functional import embedding_bag
 from kgxai.graphs.beam import STAY, Actions, Frontier, action_dots
 from kgxai.teachers.draws import survivors
 from kgxai.teachers.products import Linear, linear
+
+
+class _ELU(nn.ELU):
+    def forward(self, features: Tensor) -> Tensor:
+        if self.training or features.requires_grad or features.device.type != "cpu":
+            return super().forward(features)
+        # max(x, e^min(x, 0) - 1) takes half the time of torch's one pass, which calls `expm1`.
+        below = features.clamp(max=0).mul_(math.log2(math.e)).exp2_().sub_(1)
+        return torch.maximum(features, below, out=features)
 
 
 class _Dropout(nn.Dropout):
@@ -32,10 +42,10 @@ class PolicyNetwork(nn.Module):
         self.per_slot = slots is not None
         self.body = nn.Sequential(
             Linear(4 * dim, hidden[0]),
-            nn.ELU(inplace=True),
+            _ELU(inplace=True),
             _Dropout(dropout),
             Linear(*hidden),
-            nn.ELU(inplace=True),
+            _ELU(inplace=True),
             _Dropout(dropout),
         )
         self.actor = Linear(hidden[1], slots or dim + relations + 1)

@@ -156,7 +156,7 @@ def _likeliest(logits: Array, size: int, best: Array) -> float:
             best[place] = slot
             bar = logits[0, best[count - 1]]
     if not size:
-        return bar
+        return 0.0
     for slot in range(size, size + LANES):
         logits[0, slot] = -np.inf
     peak = logits[0, best[0]]
