@@ -9,7 +9,8 @@ from kgxai.graphs.csr import CSR
 from kgxai.graphs.kernels.cpu.common import Array, arrays, empty, inline, kernel, run, span
 from kgxai.graphs.kernels.cpu.scoring import Memo, dot, memo
 
-GRAIN = 64
+# A training batch stays on one thread: torch's others still spin on their cores after a product.
+_GRAIN = 256
 OWNED, _CLOSED = 1, 2  # bits of a node's flags
 
 Space = tuple[Array, ...]
@@ -43,14 +44,14 @@ def prune_actions(
     def prune(*arguments: Any) -> None:
         _prune(*arguments, space, memo(len(embeddings)))
 
-    run(prune, len(paths), GRAIN, paths, states, blocked, remove, nodes, relations)
+    run(prune, len(paths), _GRAIN, paths, states, blocked, remove, nodes, relations)
     return nodes, relations
 
 
 def action_dots(queries: Tensor, embeddings: Tensor, nodes: Tensor) -> Tensor:
     """Return queries[p] · embeddings[nodes[p, a]], and 0 where the node is -1."""
     out = empty(tuple(nodes.shape), np.float32)
-    run(_dots, len(nodes), GRAIN, queries.detach(), embeddings, nodes, out)
+    run(_dots, len(nodes), _GRAIN, queries.detach(), embeddings, nodes, out)
     return out
 
 

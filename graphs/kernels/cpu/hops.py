@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from kgxai.graphs.kernels.cpu.actions import (
-    GRAIN,
     OWNED,
     Space,
     change_user,
@@ -18,6 +17,7 @@ from kgxai.graphs.kernels.cpu.common import Array, find, inline, kernel, run, sp
 from kgxai.graphs.kernels.cpu.floats import LANES, exp2, load, total
 from kgxai.graphs.kernels.cpu.scoring import Memo, dot, memo
 
+_GRAIN = 64
 _LOG2_E = math.log2(math.e)
 
 Rules = tuple[Space, Array, int]
@@ -44,13 +44,13 @@ def choose_actions(
     def choose(*arguments: Any) -> None:
         _choose(*arguments, memo(len(rules[0][5])))
 
-    run(choose, len(aims), GRAIN, rules, paths, runs, aims, out)
+    run(choose, len(aims), _GRAIN, rules, paths, runs, aims, out)
 
 
 def may_reach(space: Space, paths: Paths, goals: Array) -> Array:
     """Tell for each path whether it is at its query's goal, or has an edge to it."""
     out = np.empty(len(paths[0]), np.bool_)
-    run(_may_reach, len(out), 64 * GRAIN, space, paths, goals, out)
+    run(_may_reach, len(out), 64 * _GRAIN, space, paths, goals, out)
     return out
 
 
