@@ -2,9 +2,8 @@
 
 python -m benchmarks.gpu_check [SOURCE] [--only CHECK...]
 
-It needs no data; SOURCE, a folder with aspects, replaces the generated shop; with `--only
-commands`, any folder does. It ends with status 1 if a check fails. `--device cpu`
-rehearses the same steps without a GPU.
+It needs no data. SOURCE replaces the generated shop, and needs aspects except for `--only
+commands`. It ends with status 1 if a check fails. `--device cpu` rehearses it without a GPU.
 """
 
 import argparse

@@ -52,7 +52,7 @@ def show_benchmark(result: "Benchmark") -> None:
     from kgxai.workflows.benchmark.results import short
 
     say(str(result.graph), bold=True)
-    say(f"{result.hardware}; on {result.device}, {result.repeats} rounds")
+    say(f"{result.hardware}; on {result.device}, median of {result.repeats}")
     say()
     on_gpu = result.device == "cuda"
     header = ["", "threads", "median/s", "range", "1st call", "compile", "peak"]

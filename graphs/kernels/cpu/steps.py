@@ -12,7 +12,7 @@ from torch import Tensor
 from kgxai.graphs.csr import CSR
 from kgxai.graphs.kernels.cpu.batches import claim, finish, memory_of, stream
 from kgxai.graphs.kernels.cpu.common import Array, arrays, empty, find, inline, kernel, run, span
-from kgxai.graphs.kernels.cpu.vectors import LANES, copy_without, fill, prefetch
+from kgxai.graphs.kernels.cpu.vectors import LANES, copy, copy_without, fill, prefetch
 
 _GRAIN = 2**14
 _AHEAD = 10  # prefixes; rows lie far apart, so each would otherwise wait for memory
@@ -46,6 +46,18 @@ def write_steps(
         (len(prefixes) + 1, n, stride) for n, stride in np.stack([sizes, strides], 1).tolist()
     ]
     return stream(_write, [np.array(cuts, np.int64), strides, *step], shapes)
+
+
+@inline
+def _fetch_ahead(
+    indptr: Array, indices: Array, base: int, prefixes: Array, path: int, lines: int
+) -> None:
+    """Start loading the row of a later prefix, and the bounds of one later still."""
+    final = prefixes.shape[1] - 1
+    prefetch(indptr, base + prefixes[-1, min(path + 2 * _AHEAD, final)])
+    soon = indptr[np.uint64(base + prefixes[-1, min(path + _AHEAD, final)])]
+    for line in range(lines):
+        prefetch(indices, soon + line * LANES)
 
 
 @inline
@@ -90,6 +102,7 @@ def _count(
         return
     gaps = np.empty(len(prefixes) + blocked.shape[1], np.int64)
     for path in range(first, last):
+        _fetch_ahead(indptr, indices, base, prefixes, path, 2)
         low, high = span(indptr, base + prefixes[-1, path])
         counts[path] = high - low - _gaps(indices, low, high, prefixes, blocked, path, gaps)
 
@@ -133,15 +146,12 @@ def _turn_back(
     out: Array,
 ) -> None:
     """A path's last vectors run over into the places of the next paths, which overwrite them."""
-    shift, depth, stride, final = bounds[first], len(prefixes), out.shape[1], prefixes.shape[1] - 1
+    shift, depth, stride = bounds[first], len(prefixes), out.shape[1]
     for path in range(first, last):
         at, size = bounds[path] - shift, bounds[path + 1] - bounds[path]
         start, before, here = prefixes[0, path], prefixes[-2, path], prefixes[-1, path]
         low = indptr[base + here]
-        prefetch(indptr, base + prefixes[-1, min(path + 2 * _AHEAD, final)])
-        soon = indptr[base + prefixes[-1, min(path + _AHEAD, final)]]
-        for line in range(8):
-            prefetch(indices, soon + line * LANES)
+        _fetch_ahead(indptr, indices, base, prefixes, path, 8)
         n, step = 0, LANES - (at & LANES - 1)  # the first step reaches a cache line's start
         while n < size:
             if depth > 2:
@@ -174,11 +184,11 @@ def _go_on(
         for column in range(depth):
             for n in range(0, size, LANES):
                 fill(out, column * total + at + n, size - n, prefixes[column, path])
+        _fetch_ahead(indptr, indices, base, prefixes, path, 2)
         low, high = span(indptr, base + prefixes[-1, path])
         skipped = _gaps(indices, low, high, prefixes, blocked, path, gaps)
         gaps[skipped] = high
         for gap in range(skipped + 1):
-            # Unsigned offsets spare Numba's check for negative indices, which stops vectorisation.
-            for edge in range(low, gaps[gap]):
-                out[depth, np.uint64(at + edge - low)] = indices[np.uint64(edge)]
+            for n in range(0, gaps[gap] - low, LANES):
+                copy(out, depth * total + at + n, gaps[gap] - low - n, indices, low + n)
             at, low = at + gaps[gap] - low, gaps[gap] + 1

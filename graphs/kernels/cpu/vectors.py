@@ -50,6 +50,21 @@ def fill(_: Any, out: Any, at: Any, count: Any, value: Any) -> _Typed:
 
 
 @intrinsic
+def copy(_: Any, out: Any, at: Any, count: Any, row: Any, low: Any) -> _Typed:
+    """`out[at + n] = row[low + n]` for n below min(count, LANES)."""
+
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        array, offset, size, source, first = arguments
+        aligned, lanes = ir.IntType(32)(4), _lanes_below(builder, size)
+        start = _address(context, builder, signature.args[3], source, first)
+        values = _call(builder, _LOAD, _VECTOR, start, aligned, lanes, _VECTOR(None))
+        target = _address(context, builder, signature.args[0], array, offset)
+        _call(builder, _STORE, ir.VoidType(), values, target, aligned, lanes)
+
+    return types.void(out, types.int64, types.int32, row, types.int64), build
+
+
+@intrinsic
 def copy_without(_: Any, out: Any, at: Any, count: Any, row: Any, low: Any, gap: Any) -> _Typed:
     """`out[at + n] = row[low + n + (row[low + n] >= gap)]` for n below min(count, LANES).
 

@@ -48,7 +48,7 @@ def write_plot(result: Benchmark, file: Path) -> None:
     axes.set_yticks(range(len(rows)), labels)
     axes.set(xscale="log", ylim=(len(rows) - 0.5, -0.5))
     axes.set_xlim(min(row.low for row in rows) / 2, max(row.high for row in rows) * 40)
-    axes.set_xlabel(f"Units a second: median and range of {result.repeats} rounds")
+    axes.set_xlabel(f"Units a second: median and range of {result.repeats}")
     axes.grid(axis="x", alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
     figure.suptitle(f"{result.graph}\n{result.hardware}", fontsize=10, parse_math=False)
