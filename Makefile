@@ -11,8 +11,9 @@ INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 demo: install
 	$(BIN)/kgxai demo
 
+# The tests' tensors are small, so two processes gain more than two threads do.
 test: $(VENV)/dev-installed
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/dev-installed
 	$(BIN)/ruff check .

@@ -7,6 +7,7 @@
     concepts/<hash of reviews>.csv        concepts, which people may edit; no rebuild touches them
     vectors/                              a language model's vectors; made again if deleted
     experiments/<name>/                   an experiment's own workspaces, results and tables
+    shards/<key>/                         results of a run on Ray that has not ended
     .kgxai/                               locks, and files on their way in
 
 Every change ends in one rename, made under a lock. So readers need no lock, and a process that is
