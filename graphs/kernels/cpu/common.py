@@ -104,11 +104,3 @@ def in_row(table: Array, row: int, wanted: int) -> bool:
     for column in range(table.shape[1]):
         found |= table[row, column] == wanted
     return found
-
-
-@njit(fastmath={"reassoc", "contract"}, inline="never")
-def dot(left: Array, row: int, right: Array, other: int) -> float:
-    total = np.float32(0)
-    for n in range(left.shape[1]):
-        total += left[np.uint64(row), n] * right[np.uint64(other), n]
-    return total  # type: ignore[return-value]
