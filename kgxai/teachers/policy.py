@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
 from kgxai.graphs.beam import STAY, Actions, Frontier, action_dots
-from kgxai.teachers.draws import survivors
 from kgxai.teachers.products import Linear, linear
 
 
@@ -19,13 +18,6 @@ class _ELU(nn.ELU):
         # max(x, e^min(x, 0) - 1) takes half the time of torch's one pass, which calls `expm1`.
         below = features.clamp(max=0).mul_(math.log2(math.e)).exp2_().sub_(1)
         return torch.maximum(features, below, out=features)
-
-
-class _Dropout(nn.Dropout):
-    def forward(self, features: Tensor) -> Tensor:
-        if not self.training or features.device.type != "cpu":
-            return super().forward(features)
-        return features * survivors(features, self.p).mul_(1 / (1 - self.p))
 
 
 class PolicyNetwork(nn.Module):
@@ -43,10 +35,10 @@ class PolicyNetwork(nn.Module):
         self.body = nn.Sequential(
             Linear(4 * dim, hidden[0]),
             _ELU(inplace=True),
-            _Dropout(dropout),
+            nn.Dropout(dropout),
             Linear(*hidden),
             _ELU(inplace=True),
-            _Dropout(dropout),
+            nn.Dropout(dropout),
         )
         self.actor = Linear(hidden[1], slots or dim + relations + 1)
         self.critic = nn.Linear(hidden[1], 1)

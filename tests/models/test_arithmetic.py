@@ -1,10 +1,9 @@
-"""The path teachers' quick products and draws, against plain ones."""
+"""The path teachers' quick products, against plain ones."""
 
 import pytest
 import torch
 
 from kgxai.core.runtime import seeded
-from kgxai.teachers.draws import draw_columns, survivors
 from kgxai.teachers.products import linear, log_partition
 
 CPU = torch.device("cpu")
@@ -34,16 +33,3 @@ def test_a_product_matches_torchs_in_values_and_gradients(count):
 def test_the_partition_in_blocks_is_that_of_the_whole_table_even_for_huge_logits(count):
     queries, table = 50 * torch.randn(count, 7), torch.randn(4100, 7)
     torch.testing.assert_close(log_partition(queries, table), (queries @ table.T).logsumexp(1))
-
-
-@pytest.mark.parametrize("share", [0, 0.1, 0.5, 0.9999999])
-def test_each_column_loses_its_share_of_cells(share):
-    kept = survivors(torch.empty(20001, 5), share).mean(0)
-    assert kept.tolist() == pytest.approx([1 - share] * 5, abs=0.015 * (share > 0))
-
-
-def test_columns_are_drawn_by_their_chances_and_closed_ones_never():
-    chances = torch.tensor([0, 0.1, 0, 0.6, 0.3, 0])
-    shares = draw_columns(chances.expand(20000, -1))[:, 0].bincount(minlength=6) / 20000
-    torch.testing.assert_close(shares, chances, atol=0.015, rtol=0)
-    assert not shares[chances == 0].any()
