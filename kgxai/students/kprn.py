@@ -77,6 +77,8 @@ class KPRN(nn.Module):
     def path_scores(self, paths: PathSet) -> Tensor:
         """Return [readings, paths]: with the item and, in the form `walk`, without it."""
         size = _PATHS[self.graph.device.type]
+        if self.network.is_fused(paths.nodes):  # and so holds no states
+            size = max(1, len(paths))
         parts = map(self.network, paths.nodes.split(size), paths.relations.split(size))
         scores = torch.cat(list(parts), 1)
         if not self._walks:

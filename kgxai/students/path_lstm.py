@@ -40,13 +40,16 @@ class PathLSTM(nn.Module):
 
         Paths are [paths, hops + 1] nodes and [paths, hops] relations, padded with -1.
         """
-        if nodes.device.type == "cpu" and not torch.is_grad_enabled():
+        if self.is_fused(nodes):
             return self.fused(nodes, relations)
         # On a GPU, finding the shared steps of a small batch costs more than repeating them.
         few = nodes.device.type == "cuda" and len(nodes) <= _FEW_PATHS
         steps = self.padded(nodes, relations) if few else self.shared(nodes, relations)
         hops = (relations >= 0).sum(1)
         return steps.gather(0, torch.stack([hops, hops - 1]))
+
+    def is_fused(self, nodes: Tensor) -> bool:
+        return nodes.device.type == "cpu" and not torch.is_grad_enabled()
 
     def fused(self, nodes: Tensor, relations: Tensor) -> Tensor:
         """The same in one kernel, for the CPU and without gradients."""

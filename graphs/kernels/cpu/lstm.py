@@ -16,7 +16,7 @@ from torch.nn.functional import pad
 from kgxai.graphs.kernels.cpu.common import Array, empty, inline, kernel, run
 from kgxai.graphs.kernels.cpu.floats import LANES, exp2, load, relu, store, total
 
-_GRAIN, _BITS = 1024, 9
+_GRAIN, _BITS = 2048, 9
 _ENTRIES = 2**_BITS
 _BLOCK = 8 * LANES  # sums that a product keeps in registers
 u64 = np.uint64
@@ -45,7 +45,7 @@ def read_paths(reader: Reader, nodes: Tensor, relations: Tensor) -> Tensor:
     )
     weights = *reader[:2], *gates, pad(reader.head, (0, -width % LANES))
     out = empty((2, len(nodes)), np.float32)
-    paths = nodes.int().contiguous(), relations.int().contiguous()
+    paths = nodes.int().contiguous(), relations.long().contiguous()
     run(_read, len(nodes), _GRAIN, *paths, *(w.detach().contiguous() for w in weights), out)
     return out
 

@@ -100,3 +100,29 @@ def _masked_hop(
             for node in blocked[n]:
                 edge += 0 <= find(indices, low, high, node) <= edge
             there[n] = indices[edge]
+
+
+def choices_along(csr: CSR, nodes: Tensor, relations: Tensor) -> Tensor:
+    """Return [paths, hops] the neighbours that a walk has at each hop, and 1 after a path's end."""
+    out = empty(tuple(relations.shape), np.float32)
+    paths = nodes.int().contiguous(), relations.long().contiguous()
+    run(_choices, len(out), 2**20, csr.indptr, csr.row_base, *paths, out)
+    return out
+
+
+@kernel
+def _choices(
+    first: int,
+    last: int,
+    indptr: Array,
+    row_base: Array,
+    nodes: Array,
+    relations: Array,
+    out: Array,
+) -> None:
+    for path in range(first, last):
+        for hop in range(relations.shape[1]):
+            out[path, hop] = 1
+            if relations[path, hop] >= 0:
+                row = row_base[relations[path, hop]] + nodes[path, hop]
+                out[path, hop] = indptr[row + 1] - indptr[row]
