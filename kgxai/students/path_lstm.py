@@ -5,7 +5,6 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from kgxai.graphs import Graph
-from kgxai.graphs.kernels.cpu.lstm import Reader, read_paths
 
 _FEW_PATHS = 2**16
 
@@ -53,6 +52,8 @@ class PathLSTM(nn.Module):
 
     def fused(self, nodes: Tensor, relations: Tensor) -> Tensor:
         """The same in one kernel, for the CPU and without gradients."""
+        from kgxai.graphs.kernels.cpu.lstm import Reader, read_paths  # Numba is slow to import
+
         inputs, state, *biases = self.lstm.parameters()
         sizes = [table.embedding_dim for table in (self.entities, self.types, self.relations)]
         entity, kind, relation = inputs.T.split(sizes)

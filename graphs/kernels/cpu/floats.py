@@ -14,9 +14,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-LANES = 16
+from kgxai.graphs.kernels.cpu.vectors import LANES, _splat, _Typed
+
 _FLOATS, _INTS = (ir.VectorType(kind, LANES) for kind in (ir.FloatType(), ir.IntType(32)))
-_Typed = tuple[Any, Callable[..., Any]]
 # A product of two such exponentials still fits a float32, and a sigmoid is flat long before.
 _LARGEST_EXPONENT = 40.0
 
@@ -36,9 +36,7 @@ def _vector(context: Any, builder: ir.IRBuilder, kind: Any, value: ir.Value) -> 
     """Repeat a number in every lane."""
     if isinstance(kind, _Floats):
         return value
-    number = context.cast(builder, value, kind, types.float32)
-    first = builder.insert_element(_FLOATS(None), number, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _INTS([0] * LANES))
+    return _splat(builder, context.cast(builder, value, kind, types.float32))
 
 
 def _all(value: float, kind: ir.VectorType = _FLOATS) -> ir.Value:

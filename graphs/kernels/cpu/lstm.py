@@ -14,7 +14,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from kgxai.graphs.kernels.cpu.common import Array, empty, inline, kernel, run
-from kgxai.graphs.kernels.cpu.floats import LANES, exp2, load, relu, store, total
+from kgxai.graphs.kernels.cpu.floats import exp2, load, relu, store, total
+from kgxai.graphs.kernels.cpu.vectors import LANES
 
 _GRAIN, _BITS = 2048, 9
 _ENTRIES = 2**_BITS

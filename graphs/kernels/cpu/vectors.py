@@ -15,11 +15,12 @@ from numba.extending import intrinsic
 LANES = 16
 _VECTOR = ir.VectorType(ir.IntType(32), LANES)
 _LOAD, _STORE = (f"llvm.masked.{kind}.v{LANES}i32.p0" for kind in ("load", "store"))
-_Typed = tuple[Any, Callable[..., None]]
+_Typed = tuple[Any, Callable[..., Any]]
 
 
 def _splat(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
-    first = builder.insert_element(_VECTOR(None), value, ir.IntType(32)(0))
+    empty = ir.VectorType(value.type, LANES)(None)
+    first = builder.insert_element(empty, value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, _VECTOR([0] * LANES))
 
 
