@@ -27,6 +27,7 @@ from kgxai.graphs import ASPECT, INTERACT, ITEM, MAX_HOPS, MENTIONS, USER, Graph
 from kgxai.graphs.beam import STAY, Actions, ActionSpace, Frontier, Pruning, beam_search
 from kgxai.graphs.segments import matches, segment_softmax
 from kgxai.graphs.shared_beam import shared_beam_search
+from kgxai.teachers.draws import draw_columns, survivors
 from kgxai.teachers.policy import PolicyNetwork
 from kgxai.teachers.transe import TransE, affinity
 
@@ -215,7 +216,7 @@ class PGPR(nn.Module):
             # A finite stand-in for -inf keeps dead ends, which have no open slot, free of NaN.
             logits = logits.add(is_open - 1, alpha=1e9)
             chances, log_p = logits.softmax(1), logits.log_softmax(1)  # `exp` is slow to underflow
-            slots, alive = torch.multinomial(chances.detach(), 1), is_open.amax(1)
+            slots, alive = draw_columns(chances.detach()), is_open.amax(1)
             entropy = -(chances * log_p).sum(1)
             steps.append(
                 (paths.queries, log_p.gather(1, slots)[:, 0] * alive, entropy * alive, values)
@@ -235,7 +236,7 @@ class PGPR(nn.Module):
 
         A slot is open at 1 and closed at 0: the CPU is several times slower with booleans.
         """
-        kept = torch.rand_like(is_open).ge_(self.settings.action_dropout)
+        kept = survivors(is_open, self.settings.action_dropout)
         kept[:, 0] = 1
         few = is_open.sum(1, keepdim=True) < _FEWEST_ACTIONS_TO_DROP
         spared = few | (kept.mul_(is_open).amax(1, keepdim=True) == 0)

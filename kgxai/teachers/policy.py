@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
 from kgxai.graphs.beam import STAY, Actions, Frontier, action_dots
+from kgxai.teachers.draws import Dropout
 from kgxai.teachers.products import Linear, linear
 
 
@@ -35,10 +36,10 @@ class PolicyNetwork(nn.Module):
         self.body = nn.Sequential(
             Linear(4 * dim, hidden[0]),
             _ELU(inplace=True),
-            nn.Dropout(dropout),
+            Dropout(dropout),
             Linear(*hidden),
             _ELU(inplace=True),
-            nn.Dropout(dropout),
+            Dropout(dropout),
         )
         self.actor = Linear(hidden[1], slots or dim + relations + 1)
         self.critic = nn.Linear(hidden[1], 1)

@@ -6,6 +6,7 @@ from torch.nn.functional import embedding
 
 from kgxai.graphs import ITEM, PathSet
 from kgxai.graphs.layout import ROOT, Layout
+from kgxai.teachers.draws import Dropout
 from kgxai.teachers.losses import sampled_softmax
 from kgxai.teachers.products import Linear
 
@@ -19,7 +20,7 @@ class RelationModule(nn.Module):
     def __init__(self, dim: int, hidden: int, dropout: float) -> None:
         super().__init__()
         self.first, self.second = Linear(2 * dim, hidden), Linear(hidden, 2 * dim)
-        self.out, self.dropout = Linear(2 * dim, dim), nn.Dropout(dropout)
+        self.out, self.dropout = Linear(2 * dim, dim), Dropout(dropout)
         self.norms = nn.ModuleList([nn.LayerNorm(hidden), nn.LayerNorm(2 * dim)])
         nn.init.zeros_(self.out.weight)
         nn.init.zeros_(self.out.bias)
