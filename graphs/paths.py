@@ -159,7 +159,7 @@ def log_walk_probability(graph: Graph, paths: PathSet) -> Tensor:
     """Return -Σ log degree: the log chance that a walk along each path's metapath takes it."""
     if graph.device.type == "cpu":
         backend = kernels.for_device(graph.device)
-        return -backend.choices_along(graph.csr, paths.nodes, paths.relations).log_().sum(1)
+        return -backend.log_choices(graph.csr, paths.nodes, paths.relations)
     hops = paths.relations >= 0
     rows = (graph.csr.row_base[paths.relations] + paths.nodes[:, :-1]) * hops
     degrees = graph.csr.indptr[rows + 1] - graph.csr.indptr[rows]

@@ -15,9 +15,10 @@ from torch.nn.functional import pad
 
 from kgxai.graphs.kernels.cpu.common import Array, empty, inline, kernel, run
 from kgxai.graphs.kernels.cpu.floats import exp2, load, relu, store, total
-from kgxai.graphs.kernels.cpu.vectors import LANES
+from kgxai.graphs.kernels.cpu.vectors import LANES, prefetch
 
-_GRAIN, _BITS = 2048, 9
+_GRAIN, _BITS, _WAITING = 2048, 9, 8
+_AHEAD = 4  # paths whose entities are already on their way from memory
 _ENTRIES = 2**_BITS
 _BLOCK = 8 * LANES  # sums that a product keeps in registers
 u64 = np.uint64
@@ -44,7 +45,8 @@ def read_paths(reader: Reader, nodes: Tensor, relations: Tensor) -> Tensor:
         pad(table.unflatten(1, (4, hidden)) * scale, (0, -hidden % (_BLOCK // 4))).flatten(1)
         for table in reader[2:6]
     )
-    weights = *reader[:2], *gates, pad(reader.head, (0, -width % LANES))
+    head = torch.cat([pad(reader.head[:-2], (0, 0, 0, -hidden % 4)), reader.head[-2:]])
+    weights = *reader[:2], *gates, pad(head, (0, -width % LANES))
     out = empty((2, len(nodes)), np.float32)
     paths = nodes.int().contiguous(), relations.long().contiguous()
     run(_read, len(nodes), _GRAIN, *paths, *(w.detach().contiguous() for w in weights), out)
@@ -70,13 +72,36 @@ def _add_product(x: Array, row: int, weights: Array, out: Array, target: int) ->
 
 
 @inline
-def _head(head: Array, hidden: Array) -> float:
+def _advance(steps: Array, first: int, last: int, hidden: Array) -> None:
+    """Each of these `steps` has its gates' sums, and then a cell, which the next one replaces."""
+    size = hidden.shape[1]
+    # Two passes: a core can overlap the short chains of several rows, but not one long chain.
+    for row in range(first, last):
+        for at in range(0, size, LANES):
+            enter, forget = exp2(load(steps, row, at)), exp2(load(steps, row, at + size))
+            new = exp2(load(steps, row, at + 2 * size))
+            cell = load(steps, row, at + 4 * size) / (1 + forget)
+            store(steps, row, at + 4 * size, cell + (1 - new) / ((1 + new) * (1 + enter)))
+    for row in range(first, last):
+        for at in range(0, size, LANES):
+            leave = exp2(load(steps, row, at + 3 * size))
+            squashed = exp2(load(steps, row, at + 4 * size) * (-2 * math.log2(math.e)))
+            store(hidden, row, at, (1 - squashed) / ((1 + squashed) * (1 + leave)))
+
+
+@inline
+def _head(head: Array, hidden: Array, row: int) -> float:
     size, score = len(head) - 2, np.float32(0)
     for at in range(0, head.shape[1], LANES):
-        sums = load(head, size, at)
-        for n in range(size):
-            sums = sums + load(head, n, at) * hidden[0, u64(n)]
-        score += total(relu(sums) * load(head, size + 1, at))
+        # Four sums, as each addition to one of them waits for the last.
+        a = load(head, size, at)
+        b = c = d = a * 0
+        for n in range(0, size, 4):
+            a = a + load(head, n, at) * hidden[u64(row), u64(n)]
+            b = b + load(head, n + 1, at) * hidden[u64(row), u64(n + 1)]
+            c = c + load(head, n + 2, at) * hidden[u64(row), u64(n + 2)]
+            d = d + load(head, n + 3, at) * hidden[u64(row), u64(n + 3)]
+        score += total(relu(a + b + (c + d)) * load(head, size + 1, at))
     return score  # type: ignore[return-value]
 
 
@@ -117,10 +142,15 @@ def _read(
     states, scores = _aligned(start + 1, gates + size), np.empty(start, np.float32)
     keys, serials = np.full((start, 2), -1, np.int64), np.zeros(start + 1, np.int64)
     states[start], serial = 0, 0
-    hidden = _aligned(1, size)
+    # No later step needs a path's last one, so those of `_WAITING` paths are taken together.
+    steps, hidden = _aligned(_WAITING, gates + size), _aligned(_WAITING, size)
 
     for path in range(first, last):
-        parent = start
+        parent, place = start, (path - first) % _WAITING
+        for hop in range(1, hops + 1):
+            soon = nodes[u64(min(path + _AHEAD, last - 1)), u64(hop)] * entities.shape[1]
+            prefetch(entities, soon)
+            prefetch(entities, soon + LANES)
         for hop in range(hops + 1):
             node, relation = nodes[path, hop], relations[path, hop] if hop < hops else -1
             token = np.int64(node) * (end + 1) + (relation if relation >= 0 else end)
@@ -138,26 +168,24 @@ def _read(
                     )
                 _add_product(entities, node, from_entity, inputs, seen)
 
-            for at in range(0, size, LANES):
-                enter = exp2(load(inputs, seen, at) + load(states, parent, at))
-                forget = exp2(load(inputs, seen, at + size) + load(states, parent, at + size))
-                new = exp2(load(inputs, seen, at + 2 * size) + load(states, parent, at + 2 * size))
-                leave = exp2(
-                    load(inputs, seen, at + 3 * size) + load(states, parent, at + 3 * size)
-                )
-                cell = load(states, parent, gates + at) / (1 + forget)
-                cell = cell + (1 - new) / ((1 + new) * (1 + enter))
-                squashed = exp2(cell * (-2 * math.log2(math.e)))
-                store(hidden, 0, at, (1 - squashed) / ((1 + squashed) * (1 + leave)))
-                if relation >= 0:
-                    store(states, row, gates + at, cell)
-            score = _head(head, hidden)
+            for at in range(0, gates, LANES):
+                store(steps, place, at, load(inputs, seen, at) + load(states, parent, at))
+            for at in range(gates, gates + size, LANES):
+                store(steps, place, at, load(states, parent, at))
             if relation < 0:
-                out[0, path], out[1, path] = score, scores[parent]
+                out[1, path] = scores[parent]
                 break
 
+            _advance(steps, place, place + 1, hidden)
+            for at in range(gates, gates + size, LANES):
+                store(states, row, at, load(steps, place, at))
             states[row, :gates] = 0
-            _add_product(hidden, 0, from_state, states, row)
+            _add_product(hidden, place, from_state, states, row)
             serial += 1
             keys[row, 0], keys[row, 1] = serials[parent], token
-            serials[row], scores[row], parent = serial, score, row
+            serials[row], scores[row], parent = serial, _head(head, hidden, place), row
+
+        if place == _WAITING - 1 or path == last - 1:
+            _advance(steps, 0, place + 1, hidden)
+            for n in range(place + 1):
+                out[0, path - place + n] = _head(head, hidden, n)

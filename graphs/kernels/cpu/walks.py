@@ -102,16 +102,16 @@ def _masked_hop(
             there[n] = indices[edge]
 
 
-def choices_along(csr: CSR, nodes: Tensor, relations: Tensor) -> Tensor:
-    """Return [paths, hops] the neighbours that a walk has at each hop, and 1 after a path's end."""
-    out = empty(tuple(relations.shape), np.float32)
+def log_choices(csr: CSR, nodes: Tensor, relations: Tensor) -> Tensor:
+    """Return for each path Σ log of the neighbours that a walk has at each of its hops."""
+    out = empty((len(relations),), np.float32)
     paths = nodes.int().contiguous(), relations.long().contiguous()
-    run(_choices, len(out), 2**20, csr.indptr, csr.row_base, *paths, out)
+    run(_log_choices, len(out), 2**15, csr.indptr, csr.row_base, *paths, out)
     return out
 
 
 @kernel
-def _choices(
+def _log_choices(
     first: int,
     last: int,
     indptr: Array,
@@ -121,8 +121,11 @@ def _choices(
     out: Array,
 ) -> None:
     for path in range(first, last):
+        ways = np.float32(1)  # three degrees below 2^31 fit
         for hop in range(relations.shape[1]):
-            out[path, hop] = 1
             if relations[path, hop] >= 0:
-                row = row_base[relations[path, hop]] + nodes[path, hop]
-                out[path, hop] = indptr[row + 1] - indptr[row]
+                row = u64(row_base[u64(relations[path, hop])] + nodes[path, hop])
+                ways *= np.float32(indptr[row + u64(1)] - indptr[row])
+        out[path] = ways
+    for path in range(first, last):  # apart, so that the reads above overlap
+        out[path] = np.log(out[path])
