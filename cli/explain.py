@@ -8,6 +8,7 @@ import click
 
 from kgxai.cli import options, rows
 from kgxai.cli.output import print_json, say
+from kgxai.cli.process import preload
 from kgxai.workflows.display.cells import labelled
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ def explain(
         raise click.UsageError("--ray and --workers share out many users; add --all")
     import kgxai
 
+    preload("kgxai.workflows.explain")
     if history:  # as rows of CSV, so that an ID with a comma can be quoted
         cells = chain(*csv.reader("\n".join(history).splitlines(), skipinitialspace=True))
         arguments["history"] = [cell.strip() for cell in cells if cell.strip()]

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import importlib
 import os
 from functools import cache
 from pathlib import Path
@@ -16,3 +17,14 @@ def tune_process() -> None:
     # A training step allocates gradients as large as the embeddings, and pays for each new page.
     if Path("/sys/kernel/mm/transparent_hugepage").is_dir():
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+
+
+@cache
+def preload(module: str) -> None:
+    """Import a workflow, and with it torch and DGL, where the collector never looks at them."""
+    gc.disable()
+    try:
+        importlib.import_module(module)
+        gc.freeze()
+    finally:
+        gc.enable()

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, fields
 from functools import cache, cached_property
 from itertools import chain
-from typing import Any, Literal, cast, get_args
+from typing import TYPE_CHECKING, Any, Literal, cast, get_args
 
 import pyarrow as pa
 import torch
@@ -28,13 +28,16 @@ from kgxai.workflows.recommend import (
     recommendations,
 )
 from kgxai.workflows.registry import DEFAULT_WORKSPACE
-from kgxai.workflows.shards.cluster import Cluster, using
-from kgxai.workflows.shards.sharding import Sharding, sharded
 from kgxai.workflows.shards.tables import reason_from, rows_table
-from kgxai.workflows.text.review_style import ReviewStyle, check_review_style
 from kgxai.workflows.verify import measure_effects, verified
 from kgxai.workflows.visitor import check_visitable, visitor_items
 from kgxai.workflows.wording import ALL_MASKED, HIDDEN, AspectReason, Reason, no_reason
+
+# One user's explanation should not wait for the cluster's code or for the text models.
+if TYPE_CHECKING:
+    from kgxai.workflows.shards.cluster import Cluster
+    from kgxai.workflows.shards.sharding import Sharding
+    from kgxai.workflows.text.review_style import ReviewStyle
 
 MOST_REASONS = 5
 _QUOTED = 50  # rows
@@ -121,13 +124,16 @@ def explain_all(
     workspace: WorkspacePath = DEFAULT_WORKSPACE,
     seed: int = 0,
     device: str = "auto",
-    ray: str | Cluster | None = None,
+    ray: "str | Cluster | None" = None,
     workers: int | None = None,
 ) -> Stream[Explanation]:
     """Explain every user's `top` recommendations, a batch of users at a time.
 
     With `ray`, the batches are shared out among that cluster's `workers`.
     """
+    from kgxai.workflows.shards.cluster import using
+    from kgxai.workflows.shards.sharding import sharded
+
     check_positive(top=top)
     with ExitStack() as stack:
         sharding = stack.enter_context(sharded(using(ray, workers)))
@@ -196,8 +202,10 @@ class Explaining:
         return list(self.of_batch(steering, given, top, verify)(users.to(models.device)))
 
     def of_all(
-        self, top: int = 20, verify: bool = False, sharding: Sharding | None = None
+        self, top: int = 20, verify: bool = False, sharding: "Sharding | None" = None
     ) -> Iterator[Explanation]:
+        from kgxai.workflows.shards.sharding import Sharding
+
         models = self._models
         job = _Everyone(*self.names, self._style, top, verify, models.feedback.read())
         users = torch.arange(models.graph.num_users)
@@ -207,11 +215,15 @@ class Explaining:
     def _explainer(self) -> Any:
         teacher, by = self.names
         if self._style == "review":
+            from kgxai.workflows.text.review_style import check_review_style
+
             check_review_style(self._models, teacher, by)
         return self._models.explainer(by, teacher)
 
     @cached_property
-    def _writer(self) -> ReviewStyle:
+    def _writer(self) -> "ReviewStyle":
+        from kgxai.workflows.text.review_style import ReviewStyle
+
         return ReviewStyle(self._models)
 
     def of_batch(
@@ -294,7 +306,7 @@ class _Everyone:
                 yield self._kind(**row | {"reasons": list(map(reason_from, row["reasons"]))})
 
 
-def _in_review_style(writer: ReviewStyle, rows: list[Explanation]) -> Iterator[Explanation]:
+def _in_review_style(writer: "ReviewStyle", rows: list[Explanation]) -> Iterator[Explanation]:
     best = {n: r.reasons[0] for n, r in enumerate(rows) if r.reasons}
     cases = [(rows[n].user, rows[n].item, cast(AspectReason, r).aspect) for n, r in best.items()]
     written = dict(zip(best, writer.sentences(cases), strict=True))

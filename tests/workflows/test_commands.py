@@ -176,3 +176,13 @@ def test_help_imports_nothing_heavy():
         "import sys, kgxai.cli; print({'torch', 'numpy', 'pandas', 'pydantic'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_explaining_one_user_loads_no_cluster_and_leaves_the_collector_on(trained):
+    code = (
+        "import gc, sys, kgxai.cli; kgxai.cli.main(sys.argv[1:], standalone_mode=False); "
+        "unused = {'kgxai.workflows.shards.cluster', 'kgxai.text.models.ceer'}; "
+        "print(unused & set(sys.modules), gc.isenabled(), gc.get_freeze_count() > 0)"
+    )
+    command = [sys.executable, "-c", code, "explain", "--user", "u001", "-w", trained]
+    assert subprocess.check_output(command, text=True).splitlines()[-1] == "set() True True"
