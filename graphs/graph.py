@@ -154,8 +154,7 @@ class Graph:
 
     def node(self, number: int) -> Node:
         kind = list(self.start)[bisect_right(list(self.start.values()), number) - 1]
-        row = number - self.start[kind]
-        return Node(kind, self.ids[kind].ids[row], self.ids[kind].names[row])
+        return Node(kind, *self.ids[kind].at(number - self.start[kind]))
 
     def to(self, device: torch.device | str) -> "Graph":
         """Return the same graph with its CSR on `device`. The heterograph stays on the host."""
@@ -181,7 +180,7 @@ class Graph:
             numbers = self.mentions[[USER, ITEM, ASPECT, "sentiment"]].to_numpy("float64")
             tensors.append(torch.tensor(numbers))
         for tensor in tensors:
-            digest.update(tensor.cpu().numpy().tobytes())
+            digest.update(tensor.cpu().contiguous().numpy().data)
         return digest.hexdigest()[:16]
 
     def aspect_view(self) -> "dgl.DGLGraph":

@@ -1,8 +1,10 @@
 """The mapping between people's IDs, which are text, and the row numbers that tensors hold."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import pandas as pd
+import pyarrow as pa
 import torch
 from torch import Tensor
 
@@ -19,6 +21,16 @@ class Vocabulary:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def at(self, row: int) -> tuple[str, str]:
+        """Return one row's ID and name."""
+        ids, names = self._columns
+        return ids[row].as_py(), names[row].as_py()
+
+    @cached_property
+    def _columns(self) -> tuple[pa.Array, pa.Array]:
+        """Arrow hands out one value several times faster than pandas, and a list would copy all."""
+        return pa.array(self.ids), pa.array(self.names)
 
     def find(self, ids: Iterable[str]) -> Tensor:
         """Return the row of each ID, or -1 where it is unknown."""

@@ -207,12 +207,13 @@ class Wording:
 
     def _reason(self, numbers: list[int], steps: list[int], weight: float) -> PathReason:
         nodes = [self.node(n) for n in numbers if n >= 0]
-        metapath = tuple(self.graph.relations[r] for r in steps if r >= 0)
-        text = self._phrasing(metapath)(*(node.name for node in nodes))
-        return PathReason(nodes, [relation.name for relation in metapath], weight, text)
+        names, sentence = self._phrasing(*steps)
+        return PathReason(nodes, names.copy(), weight, sentence(*[node.name for node in nodes]))
 
-    def _make_phrasing(self, metapath: Metapath) -> Callable[..., str]:
-        return partial(
+    def _make_phrasing(self, *steps: int) -> tuple[list[str], Callable[..., str]]:
+        """Return the names of these relations, and what turns the nodes' names into a sentence."""
+        metapath = tuple(self.graph.relations[r] for r in steps if r >= 0)
+        return [relation.name for relation in metapath], partial(
             self._template(metapath).format,
             verb=self.verb,
             links=[relation_words(relation) for relation in metapath],

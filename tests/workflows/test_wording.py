@@ -3,6 +3,7 @@ import torch
 
 from kgxai.baselines.random import RandomAspects, RandomPaths
 from kgxai.core.reasons import ItemReasons
+from kgxai.graphs import Vocabulary
 from kgxai.workflows.wording import Wording
 from tests.helpers import build, write
 
@@ -96,3 +97,9 @@ def test_a_past_item_is_shown_with_the_most_telling_fact_that_both_items_have(tm
         "Because you chose i2, which shares its genre (Drama) with it.",
         "Because you chose i4.",
     ]
+
+
+def test_a_row_gives_its_id_and_name_as_plain_text():
+    named = Vocabulary("item", ["007", "b"], ["Café {0}", ""])
+    assert [named.at(0), named.at(1)] == [("007", "Café {0}"), ("b", "")]
+    assert Vocabulary("user", ["ann"]).at(0) == ("ann", "ann")
