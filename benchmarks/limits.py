@@ -6,7 +6,8 @@ Each job returns the units of our work that its own would pay for, so that rates
 import numpy as np
 import torch
 
-from kgxai.graphs.kernels.cpu.common import Array, kernel, run
+from kgxai.graphs.kernels.cpu.common import Array, kernel
+from kgxai.graphs.kernels.cpu.threads import run
 from kgxai.graphs.kernels.cpu.vectors import LANES, fill, prefetch
 from kgxai.workflows.benchmark.timing import Job
 

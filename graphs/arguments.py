@@ -1,7 +1,7 @@
 """Checks on what callers pass to the kernels, which index memory without any checks.
 
 On the CPU they use NumPy. A large torch operation leaves its threads spinning for milliseconds,
-on the very cores that the kernel is about to need.
+on the very cores that `paths_from` is about to need.
 """
 
 from collections.abc import Sequence
@@ -20,13 +20,11 @@ def node_numbers(graph: Graph, kind: str, rows: Tensor) -> Tensor:
     """Turn rows of one node type into int32 node numbers on the graph's device."""
     if rows.dim() != 1 or rows.is_floating_point():
         raise UsageError(f"{kind} rows must be a one-dimensional integer tensor")
-    if len(rows):
-        low, high = _extremes(rows)
-        if low < 0 or high >= len(graph.ids[kind]):
-            raise UsageError(
-                f"{kind} row {low if low < 0 else high} is out of range; "
-                f"the graph has rows 0 to {len(graph.ids[kind]) - 1}"
-            )
+    if len(rows) and not _all_below(rows, len(graph.ids[kind])):
+        raise UsageError(
+            f"{kind} row {int(rows.min() if rows.min() < 0 else rows.max())} is out of range; "
+            f"the graph has rows 0 to {len(graph.ids[kind]) - 1}"
+        )
     if rows.device.type == graph.device.type == "cpu":
         plain = np.ascontiguousarray(rows.numpy(), np.int32)
         return torch.from_numpy(plain + graph.start[kind] if graph.start[kind] else plain)
@@ -34,10 +32,11 @@ def node_numbers(graph: Graph, kind: str, rows: Tensor) -> Tensor:
     return numbers + graph.start[kind] if graph.start[kind] else numbers
 
 
-def _extremes(rows: Tensor) -> list[int]:
-    if rows.device.type == "cpu":
-        return [int(rows.numpy().min()), int(rows.numpy().max())]
-    return torch.stack(torch.aminmax(rows)).tolist()
+def _all_below(rows: Tensor, size: int) -> bool:
+    if rows.device.type == "cpu" and rows.itemsize >= 4:  # unsigned, a negative row is a huge one
+        return int(rows.numpy().view(f"u{rows.itemsize}").max()) < size
+    low, high = torch.stack(torch.aminmax(rows)).tolist()
+    return low >= 0 and high < size
 
 
 def relation_numbers(graph: Graph, metapath: Sequence[Relation]) -> list[int]:

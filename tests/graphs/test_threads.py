@@ -1,5 +1,8 @@
 """How work is spread over threads, and how its memory is used again."""
 
+import multiprocessing
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,7 +10,8 @@ import torch
 
 from kgxai.graphs import count_paths, paths_from
 from kgxai.graphs.kernels.cpu.batches import recycled
-from kgxai.graphs.kernels.cpu.common import run
+from kgxai.graphs.kernels.cpu.scoring import with_memo
+from kgxai.graphs.kernels.cpu.threads import run
 from tests.graphs.reference import METAPATHS, random_graph
 
 
@@ -17,6 +21,60 @@ def test_pieces_cover_the_range_once(threads, size):
     done = []
     run(lambda first, last: done.extend(range(first, last)), size, 3)
     assert sorted(done) == list(range(size))
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_pieces_run_at_once_and_on_torchs_threads_unless_pooled(threads, pooled):
+    threads(2)
+    meeting, names = threading.Barrier(2, timeout=60), set()
+
+    def piece(first, last):
+        meeting.wait()
+        names.add(threading.current_thread().name)
+
+    run(piece, 2, 1, pooled=pooled)
+    assert len(names) == 2
+    assert any(name.startswith("kgxai") for name in names) == (pooled or sys.platform != "linux")
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+@pytest.mark.parametrize("failure", [MemoryError, KeyboardInterrupt])
+def test_a_failure_on_another_thread_reaches_the_caller(threads, pooled, failure):
+    threads(2)
+    meeting, caller = threading.Barrier(2, timeout=60), threading.get_ident()
+
+    def piece(first, last):
+        meeting.wait()
+        if threading.get_ident() != caller:
+            raise failure
+
+    with pytest.raises(failure):
+        run(piece, 2, 1, pooled=pooled)
+
+
+def _cover(size):
+    done = []
+    run(lambda first, last: done.extend(range(first, last)), size, 1)
+    return sorted(done)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_pieces_run_in_a_forked_child(threads):
+    threads(2)
+    _cover(8)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(_cover, [8]).get(60) == list(range(8))
+
+
+def test_a_memo_forgets_its_stamps_before_its_clock_overflows():
+    def wear(memo):
+        memo[1][:], memo[3][0] = 7, 2**30 + 1
+
+    seen = []
+    with_memo(wear, 5)()
+    with_memo(seen.append, 5)()
+    assert not seen[0][1].any()
+    assert seen[0][3][0] == 0
 
 
 def test_streams_give_the_same_paths_whatever_the_threads_and_however_many_are_left_unread(threads):

@@ -1,16 +1,14 @@
 """PGPR's action space: which edges a partial path may take next, and their embeddings' logits."""
 
-from typing import Any
-
 import numpy as np
 from torch import Tensor
 
 from kgxai.graphs.csr import CSR
-from kgxai.graphs.kernels.cpu.common import Array, arrays, empty, inline, kernel, run, span
-from kgxai.graphs.kernels.cpu.scoring import Memo, dot, memo
+from kgxai.graphs.kernels.cpu.common import Array, arrays, empty, inline, kernel, span
+from kgxai.graphs.kernels.cpu.scoring import Memo, dot, with_memo
+from kgxai.graphs.kernels.cpu.threads import run
 
-# A training batch stays on one thread: torch's others still spin on their cores after a product.
-_GRAIN = 256
+_GRAIN = 32
 OWNED, _CLOSED = 1, 2  # bits of a node's flags
 
 Space = tuple[Array, ...]
@@ -40,11 +38,8 @@ def prune_actions(
     """
     nodes, relations = empty((len(paths), limit)), empty((len(paths), limit))
     space = tuple(arrays(*csr, moves, final, embeddings, offsets))
-
-    def prune(*arguments: Any) -> None:
-        _prune(*arguments, space, memo(len(embeddings)))
-
-    run(prune, len(paths), _GRAIN, paths, states, blocked, remove, nodes, relations)
+    prune = with_memo(_prune, len(embeddings))
+    run(prune, len(paths), _GRAIN, paths, states, blocked, remove, nodes, relations, space)
     return nodes, relations
 
 

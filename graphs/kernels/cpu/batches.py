@@ -20,7 +20,8 @@ import torch
 from numba import carray, types
 from numba.extending import intrinsic
 
-from kgxai.graphs.kernels.cpu.common import Array, helpers, inline, kernel
+from kgxai.graphs.kernels.cpu.common import Array, inline, kernel
+from kgxai.graphs.kernels.cpu.threads import helpers
 from kgxai.graphs.kernels.cpu.vectors import LANES, _address, _Typed
 
 _POSTED, _CLAIMED, _FIRST, _DONE = 0, 1, 2, -1

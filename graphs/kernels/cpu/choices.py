@@ -1,13 +1,12 @@
 """CAFE's step: each of a query's paths in turn takes the best neighbours that are still free."""
 
-from typing import Any
-
 import numpy as np
 from torch import Tensor
 
 from kgxai.graphs.csr import CSR
-from kgxai.graphs.kernels.cpu.common import Array, in_row, inline, kernel, run, span
-from kgxai.graphs.kernels.cpu.scoring import Memo, dot, memo
+from kgxai.graphs.kernels.cpu.common import Array, in_row, inline, kernel, span
+from kgxai.graphs.kernels.cpu.scoring import Memo, dot, with_memo
+from kgxai.graphs.kernels.cpu.threads import run
 
 _GRAIN = 64
 
@@ -32,11 +31,7 @@ def choose_neighbours(
     `closed[q]`, chosen by an earlier path of q or, with `new_only`, one of the user's own items.
     """
     arguments = relation, paths, bounds, slots, vectors, embeddings, closed, zeroed, new_only, out
-
-    def choose(*given: Any) -> None:
-        _choose(*given, memo(len(embeddings)))
-
-    run(choose, len(vectors), _GRAIN, *csr, *arguments)
+    run(with_memo(_choose, len(embeddings)), len(vectors), _GRAIN, *csr, *arguments)
 
 
 @kernel

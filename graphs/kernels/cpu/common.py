@@ -1,11 +1,7 @@
-"""How the Numba kernels are compiled and spread over threads, and the searches they share."""
+"""How the Numba kernels are compiled, and the searches they share."""
 
-import os
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,18 +17,6 @@ Array = NDArray[Any]
 kernel = njit(cache=True, nogil=True, error_model="numpy")
 inline = njit(inline="always")
 
-_PIECES_PER_THREAD = 2
-
-
-@cache
-def _pool(process: int, size: int) -> ThreadPoolExecutor:
-    """One pool for each process: threads do not survive a fork."""
-    return ThreadPoolExecutor(size, thread_name_prefix="kgxai")
-
-
-def helpers() -> ThreadPoolExecutor:
-    return _pool(os.getpid(), max(1, torch.get_num_threads() - 1))
-
 
 @contextmanager
 def compile_times() -> Iterator[list[float]]:
@@ -45,34 +29,6 @@ def compile_times() -> Iterator[list[float]]:
 def arrays(*arguments: object) -> list[object]:
     """Replace tensors by the arrays that share their memory."""
     return [a.numpy() if isinstance(a, torch.Tensor) else a for a in arguments]
-
-
-def run(function: Callable[..., None], size: int, grain: int, *arguments: object) -> None:
-    """Call `function(first, last, *arguments)` over `range(size)`, on torch's thread count.
-
-    No piece is smaller than `grain`.
-    """
-    plain = arrays(*arguments)
-    threads = max(1, min(torch.get_num_threads(), size // grain))
-    if threads == 1:
-        function(0, size, *plain)
-        return
-    # Pieces shrink towards the end, so that no thread is left waiting for a long one.
-    cuts = [0]
-    while cuts[-1] < size:
-        step = max(grain, (size - cuts[-1]) // (threads * _PIECES_PER_THREAD))
-        cuts.append(min(size, cuts[-1] + step))
-    pieces = iter(list(pairwise(cuts)))
-
-    def work() -> None:
-        for first, last in pieces:
-            function(first, last, *plain)
-
-    others = [helpers().submit(work) for _ in range(threads - 1)]
-    work()
-    for helper in others:
-        if not helper.cancel():  # one that has not begun would find nothing left
-            helper.result()
 
 
 def empty(shape: tuple[int, ...], dtype: type = np.int32) -> torch.Tensor:

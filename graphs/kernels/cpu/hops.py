@@ -13,9 +13,10 @@ from kgxai.graphs.kernels.cpu.actions import (
     make_room,
     open_actions,
 )
-from kgxai.graphs.kernels.cpu.common import Array, find, inline, kernel, run, span
+from kgxai.graphs.kernels.cpu.common import Array, find, inline, kernel, span
 from kgxai.graphs.kernels.cpu.floats import LANES, exp2, load, total
-from kgxai.graphs.kernels.cpu.scoring import Memo, dot, memo
+from kgxai.graphs.kernels.cpu.scoring import Memo, dot, with_memo
+from kgxai.graphs.kernels.cpu.threads import run
 
 _GRAIN = 64
 _LOG2_E = math.log2(math.e)
@@ -40,11 +41,7 @@ def choose_actions(
     An action's logit is `aims[n, :dim] · e_node + aims[n, dim + 1 + relation]`. Staying is relation
     -1, and is open in a complete state. The other actions are those of `prune_actions`.
     """
-
-    def choose(*arguments: Any) -> None:
-        _choose(*arguments, memo(len(rules[0][5])))
-
-    run(choose, len(aims), _GRAIN, rules, paths, runs, aims, out)
+    run(with_memo(_choose, len(rules[0][5])), len(aims), _GRAIN, rules, paths, runs, aims, out)
 
 
 def may_reach(space: Space, paths: Paths, goals: Array) -> Array:

@@ -13,8 +13,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from kgxai.graphs.kernels.cpu.common import Array, empty, inline, kernel, run
+from kgxai.graphs.kernels.cpu.common import Array, empty, inline, kernel
 from kgxai.graphs.kernels.cpu.floats import exp2, load, relu, store, total
+from kgxai.graphs.kernels.cpu.threads import run
 from kgxai.graphs.kernels.cpu.vectors import LANES, prefetch
 
 _GRAIN, _BITS, _WAITING = 2048, 9, 8

@@ -5,20 +5,17 @@ reaches are gathered once and grouped by `b`. Each of that user's items then cos
 its own neighbours, however many paths there are. A pair's paths are numbered in (b, a) order.
 """
 
-from typing import Any
-
 import numpy as np
 from torch import Tensor
 
 from kgxai.graphs.csr import CSR
-from kgxai.graphs.kernels.cpu.common import Array, empty, find, in_row, inline, kernel, run, span
+from kgxai.graphs.kernels.cpu.common import Array, empty, find, in_row, inline, kernel, span
+from kgxai.graphs.kernels.cpu.threads import Scratch, run, with_scratch
 from kgxai.graphs.kernels.cpu.vectors import LANES, prefetch
 from kgxai.graphs.schema import MAX_HOPS
 
 _GRAIN = 256
 _AHEAD = 24  # pairs whose items' rows are fetched early
-# Two numbers for each node. Searches leave the first at 0, so a call need not clear them.
-_idle_scratch: list[tuple[Array, Array]] = []
 
 
 def count_pair_paths(
@@ -26,9 +23,9 @@ def count_pair_paths(
 ) -> Tensor:
     """Return [pairs, metapaths] counts."""
     totals = empty((len(users), len(metapaths)), np.int64)
-    query = (num_nodes, *csr, users, items, metapaths, blocked)
+    query = (*csr, users, items, metapaths, blocked)
     unused = empty((0,), np.int64), totals, totals, empty((0, MAX_HOPS + 1))
-    run(_search_with_scratch, len(users), _GRAIN, *query, False, *unused)
+    run(with_scratch(_search, _new_scratch, num_nodes), len(users), _GRAIN, *query, False, *unused)
     return totals
 
 
@@ -48,20 +45,24 @@ def write_pair_paths(
     Of `taken` rows, row j gets the path numbered `(j * stride + shift) // taken`.
     """
     out = empty((int(starts[-1]), MAX_HOPS + 1))
-    query = (num_nodes, *csr, users, items, metapaths, blocked)
-    run(_search_with_scratch, len(users), _GRAIN, *query, True, starts, strides, shifts, out)
+    query = (*csr, users, items, metapaths, blocked)
+    run(
+        with_scratch(_search, _new_scratch, num_nodes),
+        len(users),
+        _GRAIN,
+        *query,
+        True,
+        starts,
+        strides,
+        shifts,
+        out,
+    )
     return out
 
 
-def _search_with_scratch(first: int, last: int, num_nodes: int, *arguments: Any) -> None:
-    try:
-        scratch = _idle_scratch.pop()
-    except IndexError:
-        scratch = None
-    if scratch is None or len(scratch[0]) < num_nodes:
-        scratch = np.zeros(num_nodes, np.int32), np.empty(num_nodes, np.int32)
-    _search(first, last, *scratch, *arguments)
-    _idle_scratch.append(scratch)  # only now: a search that failed may have left counts behind
+def _new_scratch(nodes: int) -> Scratch:
+    """Searches leave the first array at 0, so a call need not clear it."""
+    return np.zeros(nodes, np.int32), np.empty(nodes, np.int32)
 
 
 @inline
@@ -142,8 +143,6 @@ def _left_out(firsts: Array, user: int, item: int, blocked: Array, pair: int, ou
 def _search(
     first: int,
     last: int,
-    sizes: Array,
-    ends: Array,
     indptr: Array,
     indices: Array,
     row_base: Array,
@@ -156,8 +155,10 @@ def _search(
     strides: Array,
     shifts: Array,
     out: Array,
+    scratch: Scratch,
 ) -> None:
     """Write the chosen paths to `out` or, without `write`, each cell's count to `strides`."""
+    sizes, ends = scratch
     left_out = np.empty(blocked.shape[1] + 1, np.int32)
     width = len(metapaths)
     while first < last:

@@ -3,7 +3,8 @@
 import numpy as np
 from torch import Tensor
 
-from kgxai.graphs.kernels.cpu.common import Array, empty, kernel, run
+from kgxai.graphs.kernels.cpu.common import Array, empty, kernel
+from kgxai.graphs.kernels.cpu.threads import run
 
 _BLOCK = 64
 

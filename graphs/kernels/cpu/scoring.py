@@ -1,6 +1,5 @@
 """What the searches need to score nodes: a quick dot product, and room to remember its results."""
 
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -11,12 +10,12 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from kgxai.graphs.kernels.cpu.common import Array
+from kgxai.graphs.kernels.cpu.threads import Piece, with_scratch
 from kgxai.graphs.kernels.cpu.vectors import LANES, _call, _lanes_below
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _LOAD = f"llvm.masked.load.v{LANES}f32.p0"
 _LAST_STAMP = 2**30
-_local = threading.local()
 
 Memo = tuple[Array, Array, Array, Array]
 """Flags, stamps and scores for each node, and the last stamp given out.
@@ -25,13 +24,21 @@ A score holds only under the stamp beside it, so none is ever cleared. Flags are
 """
 
 
-def memo(nodes: int) -> Memo:
-    """Return this thread's memo. A new one for each call would cost as much as the graph is big."""
-    kept: Memo | None = getattr(_local, "memo", None)
-    if kept is None or len(kept[0]) < nodes or kept[3][0] > _LAST_STAMP:
-        flags, stamps = np.zeros(nodes, np.uint8), np.zeros(nodes, np.int32)
-        kept = _local.memo = flags, stamps, np.empty(nodes, np.float32), np.zeros(1, np.int32)
-    return kept
+def with_memo(function: Piece, nodes: int) -> Piece:
+    """Give each piece a memo as its last argument."""
+
+    def rewound(*arguments: Any) -> None:
+        _, stamps, _, clock = arguments[-1]
+        if clock[0] > _LAST_STAMP:
+            stamps[:], clock[0] = 0, 0
+        function(*arguments)
+
+    return with_scratch(rewound, _new_memo, nodes)
+
+
+def _new_memo(nodes: int) -> Memo:
+    flags, stamps = np.zeros(nodes, np.uint8), np.zeros(nodes, np.int32)
+    return flags, stamps, np.empty(nodes, np.float32), np.zeros(1, np.int32)
 
 
 @intrinsic

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from kgxai.graphs.csr import CSR
 from kgxai.graphs.kernels.cpu.batches import claim, finish, memory_of, stream
-from kgxai.graphs.kernels.cpu.common import Array, arrays, empty, find, inline, kernel, run, span
+from kgxai.graphs.kernels.cpu.common import Array, arrays, empty, find, inline, kernel, span
+from kgxai.graphs.kernels.cpu.threads import run
 from kgxai.graphs.kernels.cpu.vectors import LANES, copy, copy_without, fill, prefetch
 
 _GRAIN = 2**14
@@ -24,7 +25,7 @@ def count_steps(
     """Return how many ways each column of `prefixes` ([nodes so far, paths]) can go on."""
     counts = empty((prefixes.shape[1],), np.int64)
     step = *csr, relation, prefixes, blocked, turns_back
-    run(_count, len(counts), _GRAIN if turns_back else _GRAIN // 4, *step, counts)
+    run(_count, len(counts), _GRAIN if turns_back else _GRAIN // 4, *step, counts, pooled=True)
     return counts
 
 

@@ -5,7 +5,8 @@ from torch import Tensor
 
 from kgxai.graphs.csr import CSR
 from kgxai.graphs.kernels import HOP_STEP, MIX
-from kgxai.graphs.kernels.cpu.common import Array, empty, find, inline, kernel, run, span
+from kgxai.graphs.kernels.cpu.common import Array, empty, find, inline, kernel, span
+from kgxai.graphs.kernels.cpu.threads import run
 from kgxai.graphs.kernels.cpu.vectors import load_two, prefetch
 
 # Walks advance a block at a time, hop by hop, so that their cache misses overlap.
