@@ -65,7 +65,8 @@ def stream(
     none. Helpers work a few batches ahead and then leave, so an unread stream blocks nothing.
     """
     threads = min(torch.get_num_threads(), len(shapes))
-    ahead, posted = 2 * threads if threads > 1 else 1, 0
+    # A batch for each thread and a few to spare: more would push each other out of the cache.
+    ahead, posted = threads + (threads + 1) // 2 if threads > 1 else 1, 0
     board = np.zeros(_FIRST + len(shapes), np.int64)
     pending: deque[Array] = deque()
     working: list[Future[None] | None] = [None] * (threads - 1)
