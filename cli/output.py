@@ -1,31 +1,24 @@
 """Printing. People's text is shown as it is: it never becomes markup or a terminal command."""
 
-import json
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+from kgxai.workflows.display.plain import CONTROL, to_json
 
 
 def printable(text: str) -> str:
     r"""Spell out control characters.
 
-    >>> print(printable("a\x1b[2Jb"))
-    a\x1b[2Jb
+    >>> print(printable("a\x1b[2Jb\u2028"))
+    a\x1b[2Jb\u2028
     """
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+    return CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def say(text: str = "", bold: bool = False) -> None:
     click.secho(printable(text), bold=bold or None)
-
-
-def to_json(result: Any) -> str:
-    """Serialise a result, which is made of dataclasses, on one line."""
-    return json.dumps(result, default=vars, allow_nan=False)
 
 
 def print_json(result: Any) -> None:

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 import click
 
-from kgxai.cli.output import to_json
+from kgxai.workflows.display.plain import to_json
 
 NOTHING = (
     "Nothing is recommended: the teacher has no list for this user, "

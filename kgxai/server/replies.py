@@ -1,6 +1,5 @@
 """What stands around every route: the guard, the safe headers, and errors as JSON with a cause."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +14,7 @@ from kgxai.core.progress import log
 from kgxai.errors import KgxaiError, NotFoundError, TeacherError, UsageError
 from kgxai.server.access import Access, Refusal
 from kgxai.server.service import NothingToStore
+from kgxai.workflows.display.plain import to_json
 
 MOST_BYTES = 16 * 1024
 _TOO_LONG = f"is longer than {MOST_BYTES:,} bytes, which is this API's limit"
@@ -33,8 +33,7 @@ _MOST_CAUSES = 3
 
 def reply(result: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     """Give a result the very JSON that `--json` prints."""
-    content = json.dumps(result, default=vars, allow_nan=False)
-    return Response(content, status, headers, "application/json")
+    return Response(to_json(result), status, headers, "application/json")
 
 
 def surround(app: FastAPI, access: Access) -> None:

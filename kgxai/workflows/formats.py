@@ -18,8 +18,8 @@ from kgxai.core.dataset import Dataset
 from kgxai.core.training import Training
 from kgxai.data.summary import Summary
 from kgxai.graphs import Edges, Graph, Relation, Vocabulary
+from kgxai.workflows.display.plain import CONTROL
 
-CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 # Where the decimal mark is a comma, spreadsheets also begin a cell after each semicolon.
 _FORMULA = re.compile(r'(?:^|(?<=;))(?=[\s"\ufeff]*[=+\-@＝＋－＠])')
 _NEGATIVE = re.compile(r"-[0-9]+(?:\.[0-9]+)?")

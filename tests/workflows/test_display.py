@@ -11,10 +11,10 @@ import pytest
 from pydantic import TypeAdapter
 
 import kgxai
-from kgxai.cli.output import to_json
 from kgxai.graphs import Node
 from kgxai.workflows.display import pieces
 from kgxai.workflows.display.drawing import draw
+from kgxai.workflows.display.plain import to_json
 from kgxai.workflows.display.templates import stylesheet
 from kgxai.workflows.experiments.run import Experiment
 from kgxai.workflows.experiments.tables import Table

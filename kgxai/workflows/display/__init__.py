@@ -1,1 +1,1 @@
-"""Results as HTML and as tables, for notebooks and for the report."""
+"""Results as HTML, tables and JSON, for notebooks, the report and the terminal."""

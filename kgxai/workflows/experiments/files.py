@@ -5,8 +5,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from kgxai.workflows.display.plain import CONTROL
 from kgxai.workflows.experiments.tables import Table
-from kgxai.workflows.formats import CONTROL, write_csv
+from kgxai.workflows.formats import write_csv
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$]|:(?=//)|(?<=www)\.|@")
 
