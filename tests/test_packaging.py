@@ -5,6 +5,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+from kgxai.workflows.experiments.store import source_code
 from tests.helpers import BRIEF
 
 ROOT = Path(__file__).parents[1]
@@ -33,6 +34,9 @@ def test_the_wheel_holds_all_of_kgxai_and_nothing_else_and_runs_from_another_fol
 
     located = python("-c", "import kgxai.cli; print(kgxai.cli.__file__)")
     assert located.startswith(str(tmp_path / "site"))
+    # A driver that runs from a clone accepts workers that have its wheel.
+    hashing = f"from {source_code.__module__} import source_code; print(source_code())"
+    assert python("-c", hashing).strip() == source_code()
     brief = [f"--set={name}={value}" for name, value in BRIEF.items()]
     python("-m", "kgxai", "build-graph")
     python("-m", "kgxai", "distill", "--teacher", "pgpr", "--student", "kprn", *brief)

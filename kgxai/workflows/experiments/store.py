@@ -18,9 +18,13 @@ from kgxai.workflows.workspace import Workspace
 
 @cache
 def source_code() -> str:
-    """Return a hash of kgxai's code. A metric can be mended without a new version number."""
-    folders = {Path(package.__file__ or "").parent.resolve() for package in (kgxai, kgxai.graphs)}
-    files = {file.resolve() for folder in folders for file in folder.rglob("*.py")}
+    """Return a hash of kgxai's code. A metric can be mended without a new version number.
+
+    A wheel and a clone give the same one. The commands only parse and print, and are left out.
+    """
+    own, graphs = (Path(package.__file__ or "").parent for package in (kgxai, kgxai.graphs))
+    found = {*own.rglob("*.py"), *graphs.rglob("*.py")} - {*own.glob("cli/*.py")}
+    files = {file.resolve() for file in found}
     return digest("".join(sorted(digest(file.read_bytes()) for file in files)).encode())
 
 
