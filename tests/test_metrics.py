@@ -63,7 +63,9 @@ def test_chance_is_the_mean_over_every_order(candidates, reachable, k):
 
 def test_apc_re_ranks_once_with_all_of_a_users_masks_in_place():
     before, after = tensor([[0.9, 0.8, 0.7, 0.6, 0.5]]), tensor([[0.55, 0.8, 0.65, 0.6, 0.5]])
-    assert position_change(before, after, before < 0, tensor([[0, 2]])).tolist() == [[3, -1]]
+    for ranks in (None, tensor([[1, 3]])):
+        found = position_change(before, after, before < 0, tensor([[0, 2]]), ranks)
+        assert found.tolist() == [[3, -1]]
 
 
 def test_hit_rate_and_ndcg():

@@ -36,7 +36,8 @@ class Failures:
         self._failed = (self._top >= 0) & ~dataset.held_out[split].contains(users, self._top)
         self.owner = self._failed.nonzero()[:, 0]
         self.users, self.items = users[self.owner], self._top[self._failed]
-        self.ranks = ranks_of(scores, self._seen, self._top)[self._failed]
+        self._ranks = ranks_of(scores, self._seen, self._top)
+        self.ranks = self._ranks[self._failed]
 
     def among(self, lists: Tensor) -> Tensor:
         """Tell for each entry of the batch's [users, k] best items whether it is a failure case."""
@@ -46,7 +47,8 @@ class Failures:
         """Return the places that each item loses when its best reason is masked, for it alone."""
         change = teacher.score_change(self.users, self.items, reasons.interior[:, :1])[:, 0]
         after = self._scores.index_put((self.owner, self.items), change, accumulate=True)
-        return position_change(self._scores, after, self._seen, self._top)[self._failed]
+        places = position_change(self._scores, after, self._seen, self._top, self._ranks)
+        return places[self._failed]
 
 
 def evaluated_users(dataset: Dataset, split: Split, teacher: str | None = None) -> Tensor:
