@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from importlib.metadata import version
 from typing import Any
 
+from kgxai.core.dataset import Dataset
 from kgxai.core.distributed import Ranks, sharing
 from kgxai.core.progress import log
 from kgxai.core.protocols import Explainer, Maskable, Recommender, ScoresOnly
@@ -98,13 +99,16 @@ class Models:
     ) -> None:
         self.seed, self.device = check_seed(seed), pick_device(device)
         self._ranks = ranks
-        self.workspace = (HelpersWorkspace if ranks and ranks.rank else Workspace)(workspace)
-        self.dataset = self.workspace.load_dataset().to(self.device)
+        self.workspace, self.dataset = self._open(workspace)
         self.graph = self.dataset.graph
         self.text = TextInputs(self.workspace, self.dataset)
         self.feedback = FeedbackStore(self.workspace, self.dataset)
         self._ready: dict[str, Ready] = {}
         self._foreign: dict[str, Foreign] = {}
+
+    def _open(self, path: WorkspacePath) -> tuple[Workspace, Dataset]:
+        workspace = (HelpersWorkspace if self._ranks and self._ranks.rank else Workspace)(path)
+        return workspace, workspace.load_dataset().to(self.device)
 
     @cached_property
     def wording(self) -> Wording:

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pyarrow.parquet as pq
 import pytest
 import torch
@@ -17,6 +18,7 @@ import kgxai
 from kgxai.errors import TeacherError, UsageError
 from kgxai.workflows.experiments.run import _Elsewhere
 from kgxai.workflows.explain import Explaining
+from kgxai.workflows.feedback.store import Dislike
 from kgxai.workflows.shards import cluster as pool
 from kgxai.workflows.shards import connection
 from kgxai.workflows.shards.connection import ClusterError
@@ -36,7 +38,7 @@ def cluster():
             processes = children()
     if started:
         assert not folder.exists()
-        assert not [process for process in processes if process.is_running()]
+        assert not list(filter(alive, processes))
         assert "RAY_AUTH_TOKEN" not in set(os.environ) - set(before[0])
         assert signal.getsignal(signal.SIGTERM) == before[1]
 
@@ -56,10 +58,18 @@ def written(monkeypatch):
 
 
 def children():
-    """Return the cluster's processes. Ray brings psutil."""
-    own = sys.modules["psutil"].Process().children()
+    """Return the cluster's processes."""
+    own = psutil.Process().children()
     heads = [process for process in own if process.name() in ("gcs_server", "raylet")]
     return [process for head in heads for process in (head, *head.children(recursive=True))]
+
+
+def alive(process):
+    """A worker that has ended is a zombie until the system's first process collects it."""
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 class Fragile:
@@ -92,7 +102,7 @@ def test_the_private_cluster_keeps_to_loopback_and_has_no_dashboard(cluster, tra
     hosts = {end.ip for found in sockets for end in (found.laddr, found.raddr) if end}
     assert hosts
     assert hosts <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
-    everything = sys.modules["psutil"].Process().children()
+    everything = psutil.Process().children()
     assert not [p for p in everything if "dashboard.py" in " ".join(p.cmdline())]
 
 
@@ -183,6 +193,8 @@ def test_all_that_decides_a_shard_is_in_its_key(cluster, tmp_path, threads):
     keys += [rebuilt("names", "", ""), key(top=3), key(seed=1), key(verify=True)]
     kgxai.train("ease", workspace=workspace, settings={"l2": 3})
     keys.append(key())
+    kgxai.distill("popularity", "past", workspace=workspace)
+    keys.append(key())
     assert key() == keys[-1]
     threads(torch.get_num_threads() + 1)
     assert len({*keys, key()}) == len(keys) + 1
@@ -221,6 +233,23 @@ def test_a_users_own_teachers_reach_the_workers(cluster, copied, tmp_path, monke
         assert list(kgxai.explain_all(ray=cluster, **options)) == list(kgxai.explain_all(**options))
     with pytest.raises(UsageError, match=r"<Fragile> cannot be sent .* as a file"):
         kgxai.explain_all(**options | {"teacher": Fragile(threading.Lock()), "ray": cluster})
+
+
+def test_dislikes_are_estimated_by_the_student_that_was_distilled_last(cluster, copied, tmp_path):
+    rows = kgxai.recommend_all(teacher="ease", top=10, workspace=copied).to_frame()
+    rows[["user", "item", "score"]].to_csv(lists := tmp_path / "recs.csv", index=False)
+    kgxai.distill(lists, "past", workspace=copied)
+    kgxai.distill(lists, "ham", workspace=copied, settings={"epochs": 1})
+    first = kgxai.explain("u001", by="past", workspace=copied)[0]
+    masked = [first.reasons[0].nodes[1]]
+    dislike = Dislike(0, "u001", first.item, first.name, "user", 2, masked, False, lists.name, "")
+    kgxai.Models(copied).feedback.add([dislike])
+
+    def scores(by):
+        return [row.score for row in kgxai.explain("u001", by=by, top=5, workspace=copied)]
+
+    rows = kgxai.explain_all(by="shared", top=5, ray=cluster, workspace=copied)
+    assert [row.score for row in rows if row.user == "u001"] == scores("ham") != scores("past")
 
 
 def test_an_error_in_a_worker_arrives_as_itself(cluster, copied):

@@ -28,12 +28,13 @@ from kgxai.graphs import Graph
 from kgxai.text.concepts.table import Concepts
 from kgxai.workflows.foreign import Foreign, ForeignTeachers
 from kgxai.workflows.formats import ModelRecord, digest
-from kgxai.workflows.models import Models
+from kgxai.workflows.models import Models, WorkspacePath
 from kgxai.workflows.shards.connection import ClusterError
 from kgxai.workflows.text.inputs import TextInputs
 from kgxai.workflows.workspace import Workspace
 
 _Stored = tuple[ModelRecord, dict[str, Tensor]]
+_Pair = tuple[str, str]
 _FILE = re.compile("teacher_[0-9a-f]{16}")
 _INSTEAD = "give its scores as a file, or leave out --ray"
 
@@ -43,16 +44,18 @@ class _Shelf:
 
     path = Path()
 
-    def __init__(self, stored: dict[str, _Stored], source: Workspace | None = None) -> None:
-        self._stored, self._source = stored, source
+    def __init__(
+        self, stored: dict[str, _Stored], last: _Pair | None, source: Workspace | None = None
+    ) -> None:
+        self._stored, self._last, self._source = stored, last, source
 
     def load_model(self, key: str, graph: str) -> _Stored | None:
         if self._source and (found := self._source.load_model(key, graph)):
             self._stored[key] = found
         return self._stored.get(key)
 
-    def last_distilled(self) -> None:
-        return None
+    def last_distilled(self) -> _Pair | None:
+        return self._last
 
     def training(self, key: str) -> NoReturn:
         raise WorkspaceError(f"the model {key} was replaced while this command ran; run it again")
@@ -64,16 +67,19 @@ class _Texts(TextInputs):
 
 
 class _Replica(Models):
-    """Models without a workspace. It trains nothing, and has no stored dislikes."""
+    """Models without a workspace. It trains nothing, and cannot read the stored dislikes."""
 
     def __init__(self, parcel: "Parcel", dataset: Dataset, shelf: _Shelf) -> None:
-        self.seed, self.device, self.workspace = parcel.seed, dataset.graph.device, cast(Any, shelf)
-        self.dataset, self.graph = dataset, dataset.graph
+        self._sent = cast(Workspace, shelf), dataset
+        super().__init__(seed=parcel.seed, device=parcel.device)
         self.text = _Texts(self.workspace, dataset)
         if parcel.concepts is not None:
             self.text.use_concepts(parcel.concepts)
         teachers = ForeignTeachers(self.workspace, dataset)
-        self._ready, self._foreign = {}, {name: teachers.recalled(name) for name in parcel.lists}
+        self._foreign |= {name: teachers.recalled(name) for name in parcel.lists}
+
+    def _open(self, path: WorkspacePath) -> tuple[Workspace, Dataset]:
+        return self._sent
 
 
 class Parcel:
@@ -85,12 +91,14 @@ class Parcel:
     def __init__(self, models: Models, start: Callable[[Models], object]) -> None:
         self.seed, self.device, self._path = models.seed, models.device.type, list(sys.path)
         self.concepts: Concepts | None = models.text._concepts
+        # Unless another is named, its student estimates what dislikes do to a file of scores.
+        self._last = models.workspace.last_distilled()
         self.lists = [n for n, own in models._foreign.items() if isinstance(own.model, Lists)]
         code = {name: own for name, own in models._foreign.items() if name not in self.lists}
 
         # A rehearsal tells which stored models are needed, with all those beneath them.
         stored: dict[str, _Stored] = {}
-        rehearsal = _Replica(self, models.dataset, _Shelf(stored, models.workspace))
+        rehearsal = _Replica(self, models.dataset, _Shelf(stored, self._last, models.workspace))
         rehearsal._foreign |= code
         start(rehearsal)
 
@@ -103,7 +111,7 @@ class Parcel:
         self._arrays = [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers]
         self._code, mark = _pack_teachers(code)
         weights = {key: record.fingerprint for key, (record, _) in stored.items()}
-        self.marks = [_content(dataset), weights, mark, self.seed, self.device]
+        self.marks = [_content(dataset), weights, mark, self._last, self.seed, self.device]
 
     @contextmanager
     def opened(self) -> Iterator[Models]:
@@ -113,7 +121,7 @@ class Parcel:
         dataset, stored = cloudpickle.loads(self._pickle, buffers=self._arrays)
         if self.device != "cpu":
             dataset = dataset.to(pick_device(self.device))
-        models = _Replica(self, dataset, _Shelf(stored))
+        models = _Replica(self, dataset, _Shelf(stored, self._last))
         if self._code:
             sys.path += [folder for folder in self._path if folder not in sys.path]
             models._foreign |= _unpack_teachers(self._code, dataset.graph)
