@@ -28,7 +28,7 @@ def main() -> None:
             ["evaluate", "--device", "cpu"],
         )
         with tempfile.TemporaryDirectory() as workspace:
-            result = timed(commands, workspace)
+            result = timed(commands, workspace)["evaluate"].result
         print(
             f"HR@20 {result['teacher']['hr']:.4f}, AAO {result['explainers'][student]['aao']:.3f}"
         )

@@ -11,13 +11,18 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmarks.measure import hardware
 
 
-def kgxai(*arguments: str) -> tuple[Any, float, float]:
-    """Run a command; return its JSON, its seconds, and its peak memory in GB (on Linux)."""
+class Cost(NamedTuple):
+    result: Any  # the command's JSON
+    seconds: float
+    peak: float  # GB of memory, on Linux
+
+
+def kgxai(*arguments: str) -> Cost:
     began = time.perf_counter()
     command = [sys.executable, "-m", "kgxai", *arguments, "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
@@ -26,29 +31,30 @@ def kgxai(*arguments: str) -> tuple[Any, float, float]:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"kgxai {' '.join(arguments)} failed")
-    return json.loads(output), time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e9
+    return Cost(json.loads(output), time.perf_counter() - began, usage.ru_maxrss * 1024 / 1e9)
 
 
-def timed(commands: Iterable[list[str]], workspace: str) -> Any:
-    """Print what each command cost, and return the last one's result."""
-    total = 0.0
+def timed(commands: Iterable[list[str]], workspace: str) -> dict[str, Cost]:
+    """Print and return what each command cost."""
+    costs = {}
     for command in commands:
-        result, seconds, peak = kgxai(*command, "-w", workspace)
-        total += seconds
+        result, seconds, peak = costs[command[0]] = kgxai(*command, "-w", workspace)
         reused = " (the model was already trained)" if result.get("reused") else ""
         print(f"{command[0]:<12}{seconds:>7.1f} s {peak:>6.2f} GB{reused}", flush=True)
-    print(f"{'together':<12}{total:>7.1f} s")
-    return result
+    print(f"{'together':<12}{sum(cost.seconds for cost in costs.values()):>7.1f} s")
+    return costs
 
 
-def three_commands(source: str | None, workspace: str, *options: str) -> None:
+def three_commands(source: str | None, workspace: str, *options: str) -> dict[str, Cost]:
     commands = (
         ["build-graph", *([source] if source else [])],
         ["distill", "--teacher", "pgpr", "--student", "kprn", *options],
         ["scrutinize", *options],
     )
-    result = timed(commands, workspace)
+    costs = timed(commands, workspace)
+    result = costs["scrutinize"].result
     print(f"APC {result['apc']:.3f} (random {result['random_apc']:.3f}), {result['cases']:,} cases")
+    return costs
 
 
 def main() -> None:

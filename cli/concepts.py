@@ -72,7 +72,7 @@ def _show_joined(joined: "Joined") -> None:
         say(f"    {name}: {_few(aspects)}")
     for note in joined.notes:
         say(f"  Note: {note}")
-    say(f"Next: kgxai distill --teacher efm --student sam{_option(joined.workspace)}")
+    say(f"Next: kgxai distill --teacher efm{_option(joined.workspace)}")
 
 
 def _few(words: Sequence[str]) -> str:

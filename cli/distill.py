@@ -14,7 +14,8 @@ from kgxai.workflows.registry import DISTILLED
 @click.option(
     "--student",
     metavar="NAME",
-    help=f"{', '.join(DISTILLED)}.  [default: anchored for aspects, kprn for paths, else past]",
+    help=f"{', '.join(DISTILLED)}.  [default: anchored for a teacher of aspects, past for one of "
+    "interactions alone, else kprn]",
 )
 @click.option(
     "--probes",

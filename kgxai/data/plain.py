@@ -43,7 +43,7 @@ def read_plain(path: Path, columns: Mapping[str, str] | None = None) -> Source:
     `columns` maps a column's name, such as `user` or `items.item`, to the files' own name for it.
     """
     if not (path.is_dir() or path.is_file()):
-        raise DataError(f"{path} does not exist; give a folder that holds interactions.tsv")
+        raise DataError(f"{path} does not exist; give a file of interactions, or a folder of data")
     folder, columns = Folder(path), columns or {}
     wanted, files, notes = _wanted("interactions", columns), {"interactions": path}, []
     if not folder.chosen:

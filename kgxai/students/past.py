@@ -173,7 +173,8 @@ class Past(PastItemExplainer, nn.Module):
         self.bias = means + targets @ offset - outside + targets @ (outside @ targets)
         seconds = time.perf_counter() - began
         log.info("Trained %s in %.0f s.", name, seconds)
-        return Training(_METRIC, explained, 1, 1, seconds)
+        # Without a teacher the targets are the inputs, whose fit would always look perfect.
+        return Training(_METRIC, explained if taught else None, 1, 1, seconds)
 
     def _sample(self, ask: Answers) -> tuple[Tensor, Tensor]:
         """Return some, and all, of the users who are read and whom the teacher scores."""

@@ -224,3 +224,8 @@ def test_a_visitor_with_a_users_history_gets_their_scores_and_best_reason(zoo, n
     # What the probes measured for the user is not known of the visitor.
     own = explainer.explain(user, item, 2 if name == "past-probed" else 1)
     assert theirs.nodes in own.nodes[own.present]
+
+
+def test_without_a_teacher_no_validation_score_is_claimed(zoo):
+    training = Past(zoo.graph, PastSettings()).fit_vanilla(zoo.dataset.held_out["valid"])
+    assert training.best is None

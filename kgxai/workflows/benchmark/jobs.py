@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from kgxai.core.dataset import in_history
-from kgxai.core.ranking import scores_of, top_items
+from kgxai.core.ranking import ranks_of, scores_of, top_items
 from kgxai.graphs import ITEM, Graph, paths_from, random_walks, sample_paths
 from kgxai.metrics.scrutability import position_change
 from kgxai.teachers.profile import path_counts
@@ -120,13 +120,13 @@ def masks(subject: Subject) -> Work:
     pairs = users[owner], top[owner, place]
     with torch.no_grad():
         hidden = teacher.explain(*pairs, 1).interior[:, :1]
-    count = int((hidden >= 0).any(2).sum())
+    count, ranks = int((hidden >= 0).any(2).sum()), ranks_of(scores, seen, top)
 
     @torch.no_grad()
     def run() -> int:
         change = teacher.score_change(*pairs, hidden)[:, 0]
         after = scores.index_put((owner, pairs[1]), change, accumulate=True)
-        position_change(scores, after, seen, top)
+        position_change(scores, after, seen, top, ranks)
         return count
 
     what = f"{name}'s best reason for the top {FAILURE_TOP} of {len(users):,} users"
