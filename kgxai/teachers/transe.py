@@ -39,7 +39,7 @@ class TransE(nn.Module):
     def __init__(self, graph: Graph, settings: TransESettings) -> None:
         super().__init__()
         self.graph, self.settings = graph, settings
-        self.nodes = nn.Parameter(torch.randn(graph.num_nodes, settings.dim) * 0.01)
+        self.nodes = nn.Parameter(torch.randn(graph.num_nodes, settings.dim).mul_(0.01))
         # A relation and its reverse share one vector: relation r has row r // 2.
         self.relations = nn.Parameter(torch.zeros(len(graph.relations) // 2, settings.dim))
         # b_rt is kept at the CSR row that t has under the reverse of r.

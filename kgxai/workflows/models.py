@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kgxai.core.dataset import Dataset
 from kgxai.core.distributed import Ranks, sharing
@@ -39,9 +39,11 @@ from kgxai.workflows.registry import (
     is_foreign,
     storage_name,
 )
-from kgxai.workflows.text.inputs import TextInputs
 from kgxai.workflows.wording import Wording
 from kgxai.workflows.workspace import HelpersWorkspace, Workspace
+
+if TYPE_CHECKING:
+    from kgxai.workflows.text.inputs import TextInputs
 
 WorkspacePath = str | os.PathLike[str]
 # A built-in teacher's name, a file or DataFrame of scores, "module:factory", or a model object.
@@ -101,7 +103,6 @@ class Models:
         self._ranks = ranks
         self.workspace, self.dataset = self._open(workspace)
         self.graph = self.dataset.graph
-        self.text = TextInputs(self.workspace, self.dataset)
         self.feedback = FeedbackStore(self.workspace, self.dataset)
         self._ready: dict[str, Ready] = {}
         self._foreign: dict[str, Foreign] = {}
@@ -109,6 +110,12 @@ class Models:
     def _open(self, path: WorkspacePath) -> tuple[Workspace, Dataset]:
         workspace = (HelpersWorkspace if self._ranks and self._ranks.rank else Workspace)(path)
         return workspace, workspace.load_dataset().to(self.device)
+
+    @cached_property
+    def text(self) -> "TextInputs":
+        from kgxai.workflows.text.inputs import TextInputs  # most commands need none of its imports
+
+        return TextInputs(self.workspace, self.dataset)
 
     @cached_property
     def wording(self) -> Wording:
@@ -255,7 +262,8 @@ class Models:
         create = partial(entry.model_class(slot.kind), data)
         if settings is not None:
             needs = (parents[name].model for name in entry.needs)
-            return create(settings, *needs, *self.text.extras(slot.name, settings)).to(self.device)
+            extras = self.text.extras(slot.name, settings) if entry.reads else []
+            return create(settings, *needs, *extras).to(self.device)
         if slot.teacher is not None:
             teacher = parents[slot.teacher].model
             return create(teacher if entry.role == "ceiling" else ScoresOnly(teacher))
