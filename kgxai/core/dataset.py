@@ -40,7 +40,10 @@ class HeldOut:
 
     def contains(self, users: Tensor, items: Tensor) -> Tensor:
         """Tell for [users, k] items, padded with -1, which are held out."""
-        return torch.isin(users[:, None] << 32 | items, self._keys)
+        keys = users[:, None] << 32 | items
+        return torch.searchsorted(self._keys, keys, right=True) > torch.searchsorted(
+            self._keys, keys
+        )
 
 
 @dataclass(frozen=True)

@@ -14,15 +14,17 @@ from kgxai.errors import UsageError
 from kgxai.graphs import Graph
 from kgxai.graphs.ordering import top_columns
 
-# Scores held at once: 16 MB on the CPU.
-_CELLS = {"cpu": 2**22, "cuda": 2**27}
+# Scores held at once: 16 MB on the CPU. With many items it is up to 64 MB, as each batch reads
+# all their embeddings however few users it has.
+_CELLS, _MANY_ITEMS = {"cpu": 2**22, "cuda": 2**27}, 2**15
 _MANY_CELLS, _MOST_INSERTED = 2**20, 128
 LOWEST = torch.finfo(torch.float32).min
 
 
 def batch_size(num_items: int, device: torch.device) -> int:
     """Return for how many users every item's score may be held at once."""
-    return max(1, _CELLS[device.type] // num_items)
+    times = min(4, max(1, num_items // _MANY_ITEMS)) if device.type == "cpu" else 1
+    return max(1, times * _CELLS[device.type] // num_items)
 
 
 def user_batches(graph: Graph, users: Tensor, task: str | None = None) -> Iterator[Tensor]:

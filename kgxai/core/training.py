@@ -49,8 +49,11 @@ class Training:
 def take_step(name: str, optimiser: torch.optim.Optimizer, clip: float = _CLIP) -> None:
     """Clip the gradients, step, and clear them."""
     weights = [weight for group in optimiser.param_groups for weight in group["params"]]
-    if not nn.utils.clip_grad_norm_(weights, clip).isfinite():
+    norm = nn.utils.get_total_norm([weight.grad for weight in weights if weight.grad is not None])
+    if not math.isfinite(size := norm.item()):
         raise UsageError(f"training {name} diverged; set a lower learning_rate")
+    if size > clip:  # scaling by 1 would cost a pass over every embedding
+        nn.utils.clip_grads_with_norm_(weights, clip, norm)
     optimiser.step()
     optimiser.zero_grad()
 

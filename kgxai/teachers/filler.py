@@ -65,8 +65,8 @@ class Filler(nn.Module):
         for batch in torch.randperm(len(owners), device=graph.device).split(size):
             rivals = torch.randperm(graph.num_items, device=graph.device)[:_RIVALS]
             user, item = embedding(owners[batch], self.users), embedding(owned[batch], self.items)
-            repeats = owned[batch, None] == rivals
-            ranking = sampled_softmax(user, item, embedding(rivals, self.items), repeats)
+            others = embedding(rivals, self.items)
+            ranking = sampled_softmax(user, item, others, owned[batch], rivals)
             cells = self._cell_loss(self._attention, self.for_users, self.users, size // 2, unseen)
             cells += self._cell_loss(self._quality, self.for_items, self.items, size // 2, unseen)
             penalty = (user.square() + item.square()).sum(1).mean()

@@ -9,15 +9,17 @@ from torch import Tensor, nn
 _HAS_ONEDNN = hasattr(torch.ops.mkldnn, "_linear_pointwise")
 # oneDNN compiles code for each shape, so it only gets large products, with rows in whole blocks.
 _FEWEST_ROWS, _BLOCK = 192, 64
+_LARGE_TABLE, _SMALL_BLOCK = 2**14, 8  # with a weight of that many rows, a few rows are enough
 # Queries and rows whose products are held at once. On the CPU they stay in the cache.
 _TILE = {"cpu": (512, 2048), "cuda": (2**13, 2**14)}
 
 
 def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return rows · weightᵀ + bias, for [n, dim] rows."""
-    if rows.device.type != "cpu" or len(rows) < _FEWEST_ROWS or not _HAS_ONEDNN:
+    fewest, block = (_FEWEST_ROWS, _BLOCK) if len(weight) < _LARGE_TABLE else (_SMALL_BLOCK,) * 2
+    if rows.device.type != "cpu" or len(rows) < fewest or not _HAS_ONEDNN:
         return nn.functional.linear(rows, weight, bias)
-    spare = -len(rows) % _BLOCK
+    spare = -len(rows) % block
     if not spare:
         return _Product.apply(rows, weight, bias)
     return _Product.apply(nn.functional.pad(rows, (0, 0, 0, spare)), weight, bias)[:-spare]

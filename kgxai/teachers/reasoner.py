@@ -90,8 +90,8 @@ class Reasoner(nn.Module):
                 continue
             query = vectors[number].index_select(0, owner[rows])
             target = on_paths[hop - 1].index_select(0, rows)
-            repeats = paths.nodes[rows, hop, None] == rivals[kind]
-            total = total + len(rows) * sampled_softmax(query, target, of_rivals[kind], repeats)
+            ids = paths.nodes[rows, hop], rivals[kind]
+            total = total + len(rows) * sampled_softmax(query, target, of_rivals[kind], *ids)
             if branch.leaf is not None:
                 lead = (query * (target - below.index_select(0, owner[rows]))).sum(1)
                 total = total + rank_weight * (-lead).sigmoid().sum()

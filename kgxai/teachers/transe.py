@@ -18,6 +18,7 @@ from kgxai.core.settings import Width
 from kgxai.core.training import Training, TrainingSettings, train_loop
 from kgxai.graphs import INTERACT, ITEM, Graph
 from kgxai.teachers.losses import sampled_softmax
+from kgxai.teachers.products import linear
 
 _FACT_NEGATIVES = 5
 _STEPS_PER_EPOCH = 32
@@ -74,10 +75,9 @@ class TransE(nn.Module):
             heads, relations, tails = facts.draw(size)
             rows += [heads, tails[:, 0], tails[:, 1:].flatten()]
         # One lookup, as each has a gradient as large as the whole table.
-        user, item, rival, *ends = embedding(torch.cat(rows), self.nodes).split(
-            list(map(len, rows))
-        )
-        loss = sampled_softmax(user + self.relations[0], item, rival, items[:, None] == rivals)
+        vectors = self.nodes.index_select(0, torch.cat(rows))
+        user, item, rival, *ends = vectors.split(list(map(len, rows)))
+        loss = sampled_softmax(user + self.relations[0], item, rival, items, rivals)
         loss = loss + settings.l2 * (user.square() + item.square()).sum(1).mean()
         return (
             loss + settings.fact_weight * self._fact_loss(relations, tails, *ends) if ends else loss
@@ -99,7 +99,7 @@ class TransE(nn.Module):
 def affinity(graph: Graph, nodes: Tensor, relations: Tensor, users: Tensor) -> Tensor:
     """Return g(u, i) for the users and all items."""
     items = nodes[graph.start[ITEM] : graph.start[ITEM] + graph.num_items]
-    return (nodes[users] + relations[graph.number(INTERACT) // 2]) @ items.T
+    return linear(nodes[users] + relations[graph.number(INTERACT) // 2], items)
 
 
 class _Facts:

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from kgxai.core.runtime import seeded
+from kgxai.teachers.losses import sampled_softmax
 from kgxai.teachers.products import linear, log_partition
 
 CPU = torch.device("cpu")
@@ -33,3 +34,24 @@ def test_a_product_matches_torchs_in_values_and_gradients(count):
 def test_the_partition_in_blocks_is_that_of_the_whole_table_even_for_huge_logits(count):
     queries, table = 50 * torch.randn(count, 7), torch.randn(4100, 7)
     torch.testing.assert_close(log_partition(queries, table), (queries @ table.T).logsumexp(1))
+
+
+def test_a_few_rows_times_a_large_table_match_torchs():
+    rows, table = torch.randn(13, 5), torch.randn(2**14 + 1, 5)
+    torch.testing.assert_close(linear(rows, table), rows @ table.T)
+
+
+@pytest.mark.parametrize(("count", "scale"), [(1, 1.0), (700, 1.0), (700, 30.0)])
+def test_the_sampled_softmax_matches_a_plain_one_in_values_and_gradients(count, scale):
+    queries, table = (torch.randn(n, 6, requires_grad=True) for n in (count, 40))
+    ids, rival_ids = torch.randint(40, (count,)), torch.randperm(40)[:25]
+    logits = scale * queries @ table.T
+    own = logits.gather(1, ids[:, None])
+    others = logits[:, rival_ids].masked_fill(ids[:, None] == rival_ids, -torch.inf)
+    plain = -torch.cat([own, others], 1).log_softmax(1)[:, 0].mean()
+    quick = sampled_softmax(scale * queries, table[ids], table[rival_ids], ids, rival_ids)
+
+    def results(loss):
+        return loss, torch.autograd.grad(3 * loss, (queries, table))
+
+    torch.testing.assert_close(results(quick), results(plain), atol=1e-4, rtol=1e-4)
