@@ -21,7 +21,7 @@ from kgxai.cli.experiment import experiment
 from kgxai.cli.explain import explain
 from kgxai.cli.feedback import feedback
 from kgxai.cli.output import printable
-from kgxai.cli.process import tune_process
+from kgxai.cli.process import reuse_memory, tune_process
 from kgxai.cli.recommend import recommend
 from kgxai.cli.report import report
 from kgxai.cli.scrutinize import scrutinize
@@ -83,11 +83,14 @@ _HANDLER = _Stderr()
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="kgxai", prog_name="kgxai")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Why did my recommender show this, and how do I fix it?
 
     New here? Run `kgxai demo`.
     """
     tune_process()
+    if context.invoked_subcommand in ("train", "distill", "evaluate", "scrutinize"):
+        reuse_memory()
     logging.getLogger("kgxai").addHandler(_HANDLER)
     logging.getLogger("kgxai").setLevel(logging.INFO)

@@ -7,12 +7,15 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
+import psutil
 import torch
 
 from kgxai.errors import UsageError, unknown
 
 DEVICES = ("auto", "cpu", "cuda")
 MAX_SEED = 2**63 - 1
+_SLACK = 2**28  # bytes
+_released_at = 0  # the resident bytes after the last release
 
 
 def pick_device(name: str) -> torch.device:
@@ -75,10 +78,15 @@ def fixed_order(device: torch.device) -> Iterator[None]:
         options.fill_uninitialized_memory = filled
 
 
-def release_memory() -> None:
+def release_memory(*, fully: bool = False) -> None:
     """Hand freed memory back to the system, between the batches of a long job.
 
     Small results pin glibc's heap between large tensors, so the process would grow by gigabytes.
+    The next batch pays for each page again, so unless `fully` this waits until it has grown.
     """
+    global _released_at
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+        process = psutil.Process()
+        if fully or process.memory_info().rss > 1.1 * _released_at + _SLACK:
+            ctypes.CDLL(None).malloc_trim(0)
+            _released_at = process.memory_info().rss

@@ -83,7 +83,7 @@ def benchmark(
 
 def measure(name: str, subject: Subject, threads: Sequence[int], repeats: int) -> list[Row]:
     """Return a row for each count of `threads`, which take turns within each round."""
-    release_memory()
+    release_memory(fully=True)
     timing.reset_peaks()
     with timing.threads_restored(), compile_times() as compiling:
         torch.set_num_threads(threads[-1])
