@@ -56,8 +56,10 @@ def cafe(config: Config, dataset: object, users: torch.Tensor) -> Callable[[torc
 
 
 def searching(search: Callable[[torch.Tensor], int], users: torch.Tensor) -> dict[str, object]:
-    began = time.perf_counter()
+    """Time one pass over the users, after a batch that warms it up."""
     with torch.no_grad():
+        search(users[:_BATCH])
+        began = time.perf_counter()
         paths = sum(map(search, users.split(_BATCH)))
     return {"users": len(users), "paths": paths, "seconds": [time.perf_counter() - began]}
 

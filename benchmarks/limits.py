@@ -9,6 +9,7 @@ import torch
 from kgxai.graphs.kernels.cpu.common import Array, kernel
 from kgxai.graphs.kernels.cpu.threads import run
 from kgxai.graphs.kernels.cpu.vectors import LANES, fill, prefetch
+from kgxai.teachers.products import linear
 from kgxai.workflows.benchmark.timing import Job
 
 # A step reads its row's two bounds, which lie side by side, and then one neighbour.
@@ -74,11 +75,11 @@ def _fill(out: Array, times: int) -> None:
 
 def units_by_multiplying(operations: float) -> Job:
     """Multiply large float32 matrices. `operations` is how many one unit of our work needs."""
-    left, right, out = torch.rand(3, _SIDE, _SIDE)
+    left, right = torch.rand(2, _SIDE, _SIDE)
 
     def job() -> int:
         for _ in range(_PRODUCTS):
-            torch.mm(left, right, out=out)
+            linear(left, right)  # oneDNN: on AMD's processors, twice as fast as `torch.mm`
         return round(_PRODUCTS * 2 * _SIDE**3 / operations)
 
     return job

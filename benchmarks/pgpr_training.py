@@ -2,8 +2,8 @@
 
 python -m benchmarks.pgpr_training WORKSPACE .venv-hopwise/bin/python
 
-Both start from a new policy, with equal batch, layers, actions and dropout. An episode is one walk
-of three hops, with its share of the backward pass and of Adam's step. Validation is left out.
+Both have equal batch, layers, actions and action dropout. An episode is one walk of three hops,
+with its share of the backward pass and of Adam's step. Validation is left out.
 """
 
 import math

@@ -5,12 +5,15 @@ They trust their arguments. The functions in `kgxai.graphs` check them first.
 
 import hashlib
 import importlib
+import os
 from types import ModuleType
 
 import torch
 
 # An odd constant near 2**32 / golden ratio, and the multiplier of the 32-bit mixing function.
 HOP_STEP, MIX = 0x61C88647, 0x45D9F3B
+# Noted here, as the kernels may first be imported in a forked child.
+FIRST_PROCESS = os.getpid()
 
 
 def for_device(device: torch.device) -> ModuleType:

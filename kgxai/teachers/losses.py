@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
 from kgxai.teachers.products import linear
 
@@ -21,8 +22,10 @@ def sampled_softmax(
     ordered, order = rival_ids.sort()
     columns = order[torch.searchsorted(ordered, target_ids.long()).clamp(max=len(order) - 1)]
     shut = torch.where(rival_ids[columns] == target_ids, -torch.inf, 0.0)
-    own = (queries * targets).sum(1, keepdim=True)
-    return _Softmax.apply(queries, own, rivals, columns[:, None], shut[:, None]) / len(queries)
+    queries, own = queries.float(), (queries * targets).float().sum(1, keepdim=True)
+    with torch.autocast(queries.device.type, enabled=False):
+        total = _Softmax.apply(queries, own, rivals.float(), columns[:, None], shut[:, None])
+    return total / len(queries)
 
 
 class _Softmax(torch.autograd.Function):
@@ -48,5 +51,6 @@ class _Softmax(torch.autograd.Function):
         return loss.sum()
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         return *(part * gradient for part in ctx.saved_tensors), None, None

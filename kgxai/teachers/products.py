@@ -17,7 +17,8 @@ _TILE = {"cpu": (512, 2048), "cuda": (2**13, 2**14)}
 def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return rows · weightᵀ + bias, for [n, dim] rows."""
     fewest, block = (_FEWEST_ROWS, _BLOCK) if len(weight) < _LARGE_TABLE else (_SMALL_BLOCK,) * 2
-    if rows.device.type != "cpu" or len(rows) < fewest or not _HAS_ONEDNN:
+    usual = rows.device.type == "cpu" and rows.dtype == weight.dtype == torch.float32
+    if not (usual and _HAS_ONEDNN) or len(rows) < fewest:
         return nn.functional.linear(rows, weight, bias)
     spare = -len(rows) % block
     if not spare:

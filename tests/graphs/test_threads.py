@@ -1,6 +1,7 @@
 """How work is spread over threads, and how its memory is used again."""
 
 import multiprocessing
+import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -50,6 +51,30 @@ def test_a_failure_on_another_thread_reaches_the_caller(threads, pooled, failure
 
     with pytest.raises(failure):
         run(piece, 2, 1, pooled=pooled)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs an interval timer")
+def test_no_interrupt_is_lost(threads):
+    threads(2)
+    rung = []
+
+    def ring(*_):
+        rung.append(True)
+        raise KeyboardInterrupt
+
+    def work_until_it_rings():
+        rung.clear()
+        signal.setitimer(signal.ITIMER_REAL, 0.002)
+        while not rung:
+            run(max, 2, 1)
+
+    before = signal.signal(signal.SIGALRM, ring)
+    try:
+        for _ in range(50):
+            with pytest.raises(KeyboardInterrupt):
+                work_until_it_rings()
+    finally:
+        signal.signal(signal.SIGALRM, before)
 
 
 def _cover(size):

@@ -55,3 +55,11 @@ def test_the_sampled_softmax_matches_a_plain_one_in_values_and_gradients(count, 
         return loss, torch.autograd.grad(3 * loss, (queries, table))
 
     torch.testing.assert_close(results(quick), results(plain), atol=1e-4, rtol=1e-4)
+
+
+def test_products_and_the_loss_take_other_precisions():
+    rows, table, ids = torch.randn(200, 6), torch.randn(9, 6), torch.arange(9)
+    torch.testing.assert_close(linear(rows.double(), table.double()).float(), rows @ table.T)
+    plain = sampled_softmax(rows[:9], table, table, ids, ids)
+    with torch.autocast("cpu"):
+        assert sampled_softmax(rows[:9], table, table, ids, ids) == plain

@@ -1,6 +1,7 @@
 """`kgxai benchmark` does the work that it names and counts it rightly. No test reads a speed."""
 
 import importlib.util
+import mmap
 import statistics
 import sys
 
@@ -104,7 +105,8 @@ def test_the_first_call_is_kept_apart_and_jobs_take_turns(monkeypatch):
 def test_a_peak_counts_freed_memory_until_it_is_reset():
     timing.reset_peaks()
     before = timing.peak_memory()
-    assert len(b"x" * 2**28) == 2**28
+    with mmap.mmap(-1, 2**28) as memory:  # the allocator might keep a freed block
+        memory[::4096] = bytes(2**16)
     assert timing.peak_memory() > before + 2**27
     timing.reset_peaks()
     assert timing.peak_memory() < before + 2**27

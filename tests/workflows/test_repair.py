@@ -47,8 +47,12 @@ def test_no_smaller_set_of_aspects_works_and_none_is_missed(zoo, name):
     for top in (4, 20, 60):
         for goal in failure_goals(repairer, USERS[:6], "item", top, "test"):
             room = goal.scores[0, goal.item] - goal.scores[goal.rivals].topk(top).values[-1]
-            changes = (repairer.teacher.score_change(goal.user, goal.item, s[None]) for s in every)
-            smallest = next((n for n, c in enumerate(changes, 1) if c.min() < -room), None)
+            changes = [repairer.teacher.score_change(goal.user, goal.item, s[None]) for s in every]
+            works = [change[0] < -room for change in changes]
+            if name == "a2cf":  # the search tries only aspects that cost something alone
+                costs = changes[0][0] < 0
+                works = [w & costs[s - first].all(1) for w, s in zip(works, every, strict=True)]
+            smallest = next((n for n, found in enumerate(works, 1) if found.any()), None)
             fix = repairer.fix(goal)
             assert (fix and int(fix.reasons.present.sum())) == smallest
             sizes.add(smallest)

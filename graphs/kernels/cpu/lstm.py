@@ -140,7 +140,7 @@ def _read(
     # A state is its share of the next gates, and then its cell. Each hop has a table; the row
     # after them is the state before any node. A key is the parent's serial number and the token.
     start = hops * _ENTRIES
-    states, scores = _aligned(start + 1, gates + size), np.empty(start, np.float32)
+    states, scores = _aligned(start + 1, gates + size), np.zeros(start + 1, np.float32)
     keys, serials = np.full((start, 2), -1, np.int64), np.zeros(start + 1, np.int64)
     states[start], serial = 0, 0
     # No later step needs a path's last one, so those of `_WAITING` paths are taken together.

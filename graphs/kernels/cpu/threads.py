@@ -8,14 +8,15 @@ import ctypes
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from itertools import pairwise
+from functools import cache, partial
+from itertools import pairwise, repeat
 from typing import Any
 
 import torch
 
+from kgxai.graphs.kernels import FIRST_PROCESS
 from kgxai.graphs.kernels.cpu.common import Array, arrays
 
 Piece = Callable[..., None]
@@ -23,7 +24,6 @@ Piece = Callable[..., None]
 Scratch = tuple[Array, ...]
 
 _PIECES_PER_THREAD = 2
-_PROCESS = os.getpid()
 _Region = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 # What GCC emits for `#pragma omp parallel`, from the OpenMP library that torch is linked to.
 _parallel = (
@@ -61,21 +61,31 @@ def run(function: Piece, size: int, grain: int, *arguments: object, pooled: bool
         cuts.append(min(size, cuts[-1] + step))
     pieces, failures = iter(list(pairwise(cuts))), []
 
-    def work(_: object = None) -> None:
+    def work() -> Iterator[None]:
         try:
+            yield
             for first, last in pieces:
                 function(first, last, *plain)
-        except BaseException as failure:  # ctypes would only print it, even Ctrl-C
+        except GeneratorExit:  # no thread came for it
+            pass
+        except BaseException as failure:
             failures.append(failure)
             for _ in pieces:
                 pass
 
+    # ctypes only prints what a callback raises. So each thread resumes a worker that already
+    # stands inside its `try`, which catches even a Ctrl-C that comes just before.
+    workers = [work() for _ in range(threads)]
+    for worker in workers:
+        next(worker)
+    resume = partial(next, map(next, workers, repeat(None)))
     # OpenMP ends the threads that a smaller team leaves out, and hangs after a fork.
-    if _parallel and not pooled and threads == torch.get_num_threads() and os.getpid() == _PROCESS:
-        _parallel(_Region(work), None, threads, 0)
+    whole = threads == torch.get_num_threads() and os.getpid() == FIRST_PROCESS
+    if _parallel and whole and not pooled:
+        _parallel(_Region(resume), None, threads, 0)
     else:
-        others = [helpers().submit(work) for _ in range(threads - 1)]
-        work()
+        others = [helpers().submit(resume, None) for _ in range(threads - 1)]
+        resume(None)
         for helper in others:
             if not helper.cancel():  # one that has not begun would find nothing left
                 helper.result()
