@@ -64,7 +64,7 @@ def undo(as_json: bool, **arguments: Any) -> None:
 
 
 @feedback.command("import")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @options.scope
 @options.repair_top
 @options.hide

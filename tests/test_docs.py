@@ -11,16 +11,18 @@ import pytest
 import kgxai
 from kgxai.cli import feedback, main
 from kgxai.data.build import BuildSettings
+from kgxai.text.aspects import ExtractorSettings
 from kgxai.text.concepts.mining import ConceptSettings
 from kgxai.workflows.registry import MODELS
 from tests.helpers import run
 
 ROOT = Path(__file__).parents[1]
-SETTINGS = [
-    BuildSettings,
-    ConceptSettings,
-    *(entry.settings_class for entry in MODELS.values() if entry.settings),
-]
+SETTINGS = {
+    "build-graph": BuildSettings,
+    "extractor": ExtractorSettings,
+    "concepts": ConceptSettings,
+    **{name: entry.settings_class for name, entry in MODELS.items() if entry.settings},
+}
 
 
 def text(page):
@@ -37,12 +39,17 @@ def test_the_python_examples_run(copied, monkeypatch, capsys):
     assert "Because you" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("settings", SETTINGS)
-def test_every_setting_is_listed_with_its_default(settings):
-    for name, field in settings.model_fields.items():
-        default = field.default
-        shown = ",".join(map(str, default)) if isinstance(default, tuple) else str(default)
-        assert f"| `{name}` | {shown or 'none'} |" in text("docs/settings.md")
+@pytest.mark.parametrize("owner", SETTINGS)
+def test_each_table_of_settings_has_them_all_with_their_defaults(owner):
+    listed = {}
+    for section in text("docs/settings.md").split("\n## ")[1:]:
+        if owner in re.split(", | and ", section.partition("\n")[0]):
+            listed |= dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", section, re.MULTILINE))
+    defaults = {name: field.default for name, field in SETTINGS[owner].model_fields.items()}
+    assert listed == {
+        name: (",".join(map(str, value)) if isinstance(value, tuple) else str(value)) or "none"
+        for name, value in defaults.items()
+    }
 
 
 def test_every_option_is_listed():

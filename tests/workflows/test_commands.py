@@ -116,8 +116,6 @@ def test_an_explainer_with_no_reasons_has_an_apc_of_exactly_zero(trained, monkey
         ("recommend", "either --user"),
         ("feedback undo", "nothing was undone"),
         ("feedback undo --item p001", "give a dislike's number"),
-        ("feedback import nowhere.csv", "does not exist"),
-        ("build-graph nowhere", "nowhere does not exist"),
         ("build-graph --set test=1.5", "a share below 1 or a whole number"),
     ],
 )
@@ -126,6 +124,13 @@ def test_bad_input_gets_its_cause_and_fix(trained, arguments, message):
     assert result.exit_code in (1, 2)
     assert message in result.stderr
     assert result.stdout == ""
+
+
+@pytest.mark.parametrize("command", ["build-graph", "feedback import"])
+def test_a_missing_table_ends_with_status_1(trained, command):
+    result = run(*command.split(), "nowhere.csv", "-w", trained)
+    assert result.exit_code == 1
+    assert "nowhere.csv does not exist" in result.stderr
 
 
 @pytest.mark.parametrize("command", ["build-graph", "scrutinize"])
