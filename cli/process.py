@@ -1,6 +1,5 @@
 """Settings for a process that is kgxai's alone. A library call leaves all of them as they are."""
 
-import atexit
 import ctypes
 import gc
 import importlib
@@ -15,9 +14,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 @cache
 def tune_process() -> None:
     # Torch, DGL and Numba load half a million objects, none of them garbage. Full collections
-    # would pass over them again and again, for a second in all, and once more at the exit.
+    # would pass over them again and again, for a second in all.
     gc.set_threshold(5000, 10, 100)
-    atexit.register(gc.freeze)
     # A training step allocates gradients as large as the embeddings, and pays for each new page.
     if Path("/sys/kernel/mm/transparent_hugepage").is_dir():
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")

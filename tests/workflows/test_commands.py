@@ -191,3 +191,15 @@ def test_explaining_one_user_loads_no_cluster_and_leaves_the_collector_on(traine
     )
     command = [sys.executable, "-c", code, "explain", "--user", "u001", "-w", trained]
     assert subprocess.check_output(command, text=True).splitlines()[-1] == "set() True True"
+
+
+def test_objects_are_still_finalised_at_the_exit(trained):
+    """Otherwise Triton prints a list of leaks, and a teacher's own objects never close."""
+    code = (
+        "import os, sys, kgxai.cli; kgxai.cli.main(sys.argv[1:], standalone_mode=False); "
+        "sys.stdout.flush(); "
+        "kept = type('Kept', (), {'__del__': lambda _, write=os.write: write(1, b'closed')})(); "
+        "kept.itself = kept"
+    )
+    command = [sys.executable, "-c", code, "explain", "--user", "u001", "-w", trained]
+    assert subprocess.check_output(command, text=True).endswith("closed")
