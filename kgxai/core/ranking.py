@@ -15,16 +15,22 @@ from kgxai.graphs import Graph
 from kgxai.graphs.ordering import top_columns
 
 # Scores held at once: 16 MB on the CPU. With many items it is up to 64 MB, as each batch reads
-# all their embeddings however few users it has.
-_CELLS, _MANY_ITEMS = {"cpu": 2**22, "cuda": 2**27}, 2**15
+# all their embeddings however few users it has. Past that a batch keeps 32 users, whose scores
+# take less room than those embeddings.
+_CELLS, _MANY_ITEMS, _FEWEST_USERS = {"cpu": 2**22, "cuda": 2**27}, 2**15, 32
 _MANY_CELLS, _MOST_INSERTED = 2**20, 128
 LOWEST = torch.finfo(torch.float32).min
 
 
 def batch_size(num_items: int, device: torch.device) -> int:
-    """Return for how many users every item's score may be held at once."""
+    """Return for how many users every item's score may be held at once.
+
+    >>> [batch_size(items, torch.device("cpu")) for items in (10**4, 10**5, 10**7)]
+    [419, 125, 32]
+    """
     times = min(4, max(1, num_items // _MANY_ITEMS)) if device.type == "cpu" else 1
-    return max(1, times * _CELLS[device.type] // num_items)
+    fewest = _FEWEST_USERS if num_items > _MANY_ITEMS else 1
+    return max(fewest, times * _CELLS[device.type] // num_items)
 
 
 def user_batches(graph: Graph, users: Tensor, task: str | None = None) -> Iterator[Tensor]:
