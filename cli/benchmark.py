@@ -63,7 +63,9 @@ def show_benchmark(result: "Benchmark") -> None:
                 row.name,
                 f"{row.threads}" + (f" ({row.speedup:.2f}×)" if row.speedup else ""),
                 f"{short(row.median)} {row.unit}",
-                f"{row.low / row.median - 1:+.0%} {row.high / row.median - 1:+.0%}",
+                f"{row.low / row.median - 1:+.0%} {row.high / row.median - 1:+.0%}"
+                if result.repeats > 1
+                else "-",
                 f"{row.first_call_seconds:.2f} s",
                 f"{row.compile_seconds:.1f} s",
                 *map(_gigabytes, [row.peak_memory, *[row.peak_gpu_memory] * on_gpu]),
@@ -79,6 +81,7 @@ def show_benchmark(result: "Benchmark") -> None:
     made = "Generating" if result.graph.generated else "Loading"
     peak = f" Peak memory: {_gigabytes(result.peak_memory)}." if result.peak_memory else ""
     say()
+    say("Compiling happens in a row's set-up or 1st call, and is in no rate.")
     say(f"{made} the graph took {result.graph.seconds:.1f} s.{peak}")
 
 
