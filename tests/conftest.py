@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -12,6 +13,10 @@ from kgxai.data.shop import generate_shop
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+def pytest_sessionfinish():
+    gc.unfreeze()  # `explain` froze this process's objects, and Triton would list them as leaks
 
 
 @pytest.fixture(autouse=True)

@@ -5,6 +5,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 from itertools import islice
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def cluster():
             processes = children()
     if started:
         assert not folder.exists()
-        assert not list(filter(alive, processes))
+        assert soon(lambda: not any(map(alive, processes)))  # a killed worker takes a moment to end
         assert "RAY_AUTH_TOKEN" not in set(os.environ) - set(before[0])
         assert signal.getsignal(signal.SIGTERM) == before[1]
 
@@ -55,6 +56,13 @@ def written(monkeypatch):
     numbers, store = [], _Folder.write
     monkeypatch.setattr(_Folder, "write", lambda *args: numbers.append(args[1]) or store(*args))
     return numbers
+
+
+def soon(holds):
+    deadline = time.monotonic() + 30
+    while not holds() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return holds()
 
 
 def children():
@@ -261,7 +269,7 @@ def test_an_error_in_a_worker_arrives_as_itself(cluster, copied):
     assert type(caught.value) is TeacherError
 
 
-def test_a_worker_killed_midway_changes_nothing(cluster, copied, tmp_path, caplog):
+def test_a_worker_killed_midway_changes_nothing(cluster, copied, tmp_path, caplog, capsys):
     def die_once():
         if not (mark := tmp_path / "died").exists():
             mark.touch()
@@ -270,6 +278,17 @@ def test_a_worker_killed_midway_changes_nothing(cluster, copied, tmp_path, caplo
     options = {"teacher": Fragile(die_once), "by": "random", "top": 2, "workspace": copied}
     assert list(kgxai.explain_all(ray=cluster, **options)) == list(kgxai.explain_all(**options))
     assert caplog.text.count("A worker died on shard 00002") == 1
+    # Ray tells of it too, from a thread. On stdout that would land among the rows.
+    out, err = [], []
+
+    def told():
+        printed = capsys.readouterr()
+        out.append(printed.out)
+        err.append(printed.err)
+        return "(raylet)" in "".join(out + err)
+
+    assert soon(told)
+    assert "".join(out) == ""
 
 
 def test_a_shard_that_kills_every_worker_is_given_up(cluster, copied, monkeypatch):

@@ -157,7 +157,15 @@ def _session() -> Iterator[None]:
     """End what `ray.init` began, and take back the signal handler and the hook that it set."""
     import ray
 
+    worker = import_module("ray._private.worker")
+    show = worker.print_worker_logs
+
+    def on_stderr(lines: object, _: object, ignore_prefix: bool = False) -> None:
+        show(lines, sys.stderr, ignore_prefix)
+
     with ExitStack() as stack:
+        # Ray tells of a dead worker or node on stdout, among our rows, whatever `log_to_driver` is.
+        stack.enter_context(patch.object(worker, "print_worker_logs", on_stderr))
         stack.enter_context(patch.object(sys, "excepthook", sys.excepthook))
         if threading.current_thread() is threading.main_thread():
             stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
