@@ -29,8 +29,7 @@ def batch_size(num_items: int, device: torch.device) -> int:
     [419, 125, 32]
     """
     times = min(4, max(1, num_items // _MANY_ITEMS)) if device.type == "cpu" else 1
-    fewest = _FEWEST_USERS if num_items > _MANY_ITEMS else 1
-    return max(fewest, times * _CELLS[device.type] // num_items)
+    return max(_FEWEST_USERS, times * _CELLS[device.type] // num_items)
 
 
 def user_batches(graph: Graph, users: Tensor, task: str | None = None) -> Iterator[Tensor]:

@@ -139,6 +139,7 @@ def test_both_teachers_find_the_planted_tastes_that_popularity_misses(zoo, name)
 @pytest.mark.parametrize("name", ["ease", "mf"])
 def test_many_masks_at_once_change_scores_as_each_does_alone(zoo, monkeypatch, name):
     monkeypatch.setattr("kgxai.core.ranking._CELLS", {"cpu": 7 * 400})
+    monkeypatch.setattr("kgxai.core.ranking._FEWEST_USERS", 1)
     teacher, random = zoo.teacher(name), torch.Generator().manual_seed(0)
     users, items = torch.randint(6, (30,), generator=random), torch.arange(30)
     past = zoo.explainer("popular", "mf").explain(users, items, 4).nodes

@@ -128,9 +128,10 @@ def test_bad_input_gets_its_cause_and_fix(trained, arguments, message):
 
 @pytest.mark.parametrize("command", ["build-graph", "feedback import"])
 def test_a_missing_table_ends_with_status_1(trained, command):
-    result = run(*command.split(), "nowhere.csv", "-w", trained)
+    result = run(*command.split(), "nowhere.csv", "-w", trained, "--json")
     assert result.exit_code == 1
     assert "nowhere.csv does not exist" in result.stderr
+    assert result.stdout == ""
 
 
 @pytest.mark.parametrize("command", ["build-graph", "scrutinize"])

@@ -48,6 +48,7 @@ def cluster():
 def small_batches(monkeypatch):
     """A batch has 20 users, and a shard two batches."""
     monkeypatch.setattr("kgxai.core.ranking._CELLS", {"cpu": 20 * 400})
+    monkeypatch.setattr("kgxai.core.ranking._FEWEST_USERS", 1)
 
 
 @pytest.fixture

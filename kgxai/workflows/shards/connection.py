@@ -154,7 +154,7 @@ def _with_token() -> Iterator[None]:
 
 @contextmanager
 def _session() -> Iterator[None]:
-    """End what `ray.init` began, and take back the signal handler and the hook that it set."""
+    """Keep Ray off stdout; then end what `ray.init` began, and undo its signal handler and hook."""
     import ray
 
     worker = import_module("ray._private.worker")
